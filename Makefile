@@ -34,7 +34,7 @@ train: .venv/installed-train
 setup: .venv/installed
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pytest -m gpu tests/training
