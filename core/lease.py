@@ -77,6 +77,11 @@ class Lease:
                 continue  # storage may be back before the lease runs out
 
 
+def is_held(path: UPath) -> bool:
+    holder = storage.read_json(path)
+    return bool(holder) and _is_live(holder)
+
+
 def _is_live(holder: dict[str, Any]) -> bool:
     if holder["expires"] < time.time():
         return False

@@ -10,7 +10,7 @@ from upath import UPath
 from core import storage
 from core.errors import RunError, UsageError
 
-FORMAT_VERSION = 1  # of the run folder: manifest, report, documents, ledger and shards
+FORMAT_VERSION = 1  # of the run folder: manifest, report, status, tables and shards
 
 
 def fingerprint(*parts: Any) -> str:
@@ -19,7 +19,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 class StoredRecord(pydantic.BaseModel):
-    """A versioned JSON file at the top of a run folder."""
+    """A versioned JSON file of a run folder."""
 
     file_name: ClassVar[str]
     format_version: int = FORMAT_VERSION

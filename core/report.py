@@ -1,10 +1,12 @@
 """The format of report.json."""
 
+from datetime import datetime
 from typing import Any
 
 import pydantic
 
 from core.manifest import FailedFile, StoredRecord, TokenizerInfo
+from core.monitor import Alarm, MonitorSettings
 
 
 class ReasonYield(pydantic.BaseModel):
@@ -80,3 +82,8 @@ class Report(StoredRecord):
     train: SplitYield | None
     validation: SplitYield | None
     timings: Timings
+    snapshot: str | None = None  # if the inputs are one snapshot
+    files_listed: int | None = None  # in the inputs, before --limit
+    finished: datetime | None = None
+    monitor: MonitorSettings = pydantic.Field(default_factory=MonitorSettings)
+    alarms: list[Alarm] = pydantic.Field(default_factory=list)

@@ -3,21 +3,22 @@
 import hashlib
 import io
 import json
+import os
 import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
+from pathlib import Path
 from typing import IO, Any
 
 from upath import UPath
 
-from core.errors import UsageError
+from core.errors import RunError, UsageError
 
 PARTIAL_SUFFIX = ".partial"
 
 
-def locate(uri: str | PathLike[str] | UPath) -> UPath:
+def locate(uri: str | os.PathLike[str] | UPath) -> UPath:
     """An absolute location, which means the same in a worker with another working directory."""
     try:
         path = UPath(uri)
@@ -29,6 +30,18 @@ def locate(uri: str | PathLike[str] | UPath) -> UPath:
 
 def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file", "local")
+
+
+def inside(root: UPath, path: str) -> UPath:
+    """A file that a folder's own records name. Neither `..` nor a link may lead out of the folder."""
+    found = root / path
+    if path.startswith("/") or ".." in path.split("/") or (is_local(root) and not _leads_into(found, root)):
+        raise RunError(f"{path} leads out of {root}, so it is not read. Put the file itself there.")
+    return found
+
+
+def _leads_into(path: UPath, root: UPath) -> bool:
+    return Path(os.path.realpath(path.path)).is_relative_to(os.path.realpath(root.path))
 
 
 @contextmanager

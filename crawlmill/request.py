@@ -14,11 +14,13 @@ from core import storage
 from core.errors import UsageError
 from core.lease import Lease
 from core.report import Report
+from core.status import LEASE
 from crawlmill.api import Location
+from pipeline.ledger.alarms import check_history, stop_on_alarms
+from pipeline.ledger.finish import up_to_date
 from pipeline.recipes.recipe import Recipe, load_recipe
 from pipeline.steps.job import Job
 from pipeline.steps.plan import Plan, make_plan
-from pipeline.tasks.phases import WORK
 from training.launch.hardware import cores
 
 if TYPE_CHECKING:
@@ -65,6 +67,7 @@ class Request:
             str(recipe), overrides, None if only is None else _names(only), _names(skip), offline
         )
         root = storage.locate(out)
+        check_history(root, checked.monitor.history)
         names = [str(name) for name in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
         source = None if mirror is None else str(mirror)
         plan = make_plan(
@@ -85,8 +88,9 @@ class Request:
 
     def run(self) -> Report:
         job = Job.prepare(self.root, self.recipe, self.plan, self.offline, self.max_failed_files)
-        if report := job.finished_report():
+        if report := up_to_date(job):
             print(f"{self.root} is up to date.", file=sys.stderr)
+            stop_on_alarms(job, report)
             return report
         from flows.services.connect import connected
 
@@ -100,18 +104,21 @@ class Request:
     def run_and_train(self, stages: Sequence["preflight.Request"], show: Callable[[Report], None]) -> Path:
         """Gives the last model's folder. The lease keeps other runs from replacing the shards meanwhile."""
         job = Job.prepare(self.root, self.recipe, self.plan, self.offline, self.max_failed_files)
-        report = job.finished_report()
+        report = up_to_date(job)
         from flows.services.connect import connected
 
-        with Lease(self.root / WORK / "lease.json") if report else job.claimed() as lease:
+        with Lease(self.root / LEASE) if report else job.claimed() as lease:
             state = f"{self.root} is up to date" if report else f"Curating {self.size}"
             print(f"{state}. Starting Ray and Prefect...", file=sys.stderr)
             with connected(max(self.workers or 0, cores())) as check_services:  # --workers is for curation
                 from flows.curation import run_phases
                 from flows.training import run_flow
+                from flows.yields import announce
 
                 def curate() -> None:
-                    show(report or run_phases(job, lease, self.workers, check_services))
+                    curated = report or run_phases(job, lease, self.workers, check_services)
+                    show(curated)
+                    announce(job, curated)
 
                 return run_flow(curate, stages, check_services)
 

@@ -13,6 +13,7 @@ from prefect.cache_policies import NO_CACHE
 from core.lease import Lease
 from core.report import Report
 from flows.fan_out import fan_out
+from flows.yields import announce
 from pipeline.curate import curate
 from pipeline.steps.job import Job
 from pipeline.tasks.attempt import Phase, Task
@@ -26,7 +27,9 @@ def run_flow(job: Job, lease: Lease, workers: int | None, check_services: Callab
     def curation(recipe: str, inputs: list[str], out: str) -> Report:
         """The parameters are for the people who read Prefect's UI."""
         with sigterm_interrupts():
-            return run_phases(job, lease, workers, check_services)
+            report = run_phases(job, lease, workers, check_services)
+            announce(job, report)
+            return report
 
     with quiet_console():
         return curation(job.recipe.name, job.plan.inputs[:20], str(job.root))

@@ -37,7 +37,7 @@ def fan_out(
     running: dict[ray.ObjectRef, Task] = {}
     slots, recount_at = 1, 0.0
     try:
-        with PhaseProgress(phase, len(tasks)) as progress:
+        with PhaseProgress(phase, tasks) as progress:
             while True:
                 check_services()
                 if time.monotonic() > recount_at:  # a cluster may grow
@@ -48,9 +48,9 @@ def fan_out(
                     return
                 for reference in ray.wait(list(running), timeout=SECONDS_BETWEEN_UPDATES)[0]:
                     task, outcome = running.pop(reference), _outcome(reference)
-                    progress.finish(outcome)
+                    progress.finish(task, outcome)
                     finished(task, outcome)
-                progress.update(running.values())
+                progress.update()
     finally:
         for reference in running:
             ray.cancel(reference, force=True)  # native code heeds no gentler request

@@ -1,33 +1,42 @@
 """A whole run, phase by phase. The executor decides where the tasks run."""
 
-import hashlib
 import time
-from importlib.metadata import version
+from datetime import UTC, datetime
 from itertools import takewhile
 
 from core import storage
+from core.insights import INSIGHTS
 from core.lease import Lease
-from core.manifest import Manifest, StoredFile, fingerprint
+from core.ledger import DOCUMENTS, INDEX, LEDGER
+from core.manifest import StoredFile, fingerprint
 from core.report import Report, Timings
 from core.shards import TRAIN, VALIDATION
+from core.status import WORK
 from pipeline.dedup.corpus_stage import CorpusStage
-from pipeline.ledger.card import dataset_card
+from pipeline.insights.build import write_insights
+from pipeline.ledger.alarms import with_alarms
+from pipeline.ledger.finish import finish, publish
 from pipeline.ledger.summary import group_yields, split_yield, stage_yields
-from pipeline.ledger.tables import DOCUMENTS, LEDGER, write_tables
+from pipeline.ledger.tables import write_tables
 from pipeline.mixing.sharding import plan_mix, write_shards
 from pipeline.mixing.tokenizing import tokenize, train_tokenizer
 from pipeline.steps.filtering import filter_corpus
 from pipeline.steps.job import Job
 from pipeline.steps.plan import RESULT_FOLDERS
 from pipeline.steps.reading import read_files
-from pipeline.tasks.phases import WORK, Executor, Phases, run_here
+from pipeline.tasks.phases import Executor, Phases, run_here
+from pipeline.tasks.progress import StatusBoard
 
 PUBLISHING = f"{WORK}/publishing.json"  # whose files the result folders hold
 
 
 def curate(job: Job, lease: Lease, executor: Executor = run_here) -> Report:
     """`lease` comes from `job.claimed()`."""
-    phases = Phases(job.root, executor)
+    with StatusBoard(job.root, job.first_status()) as board:
+        return _curate(job, lease, Phases(job.root, executor, board))
+
+
+def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     started, fingerprints = time.monotonic(), job.stage_fingerprints
     first = list(takewhile(lambda stage: not isinstance(stage, CorpusStage), job.stages))
     first = [] if job.plan.split_reading else first
@@ -45,8 +54,12 @@ def curate(job: Job, lease: Lease, executor: Executor = run_here) -> Report:
         tokenized = tokenize(phases, corpus, packed)
         quotas = plan_mix(phases, state, sampler, tokenized)
         files += write_shards(phases, state, sampler, quotas, tokenized, packed.info)
-        files += [_publish(job, f"tokenizer/{name}", content) for name, content in packed.files.items()]
-    tables, tally = write_tables(phases, state, corpus, (sampler, quotas) if sampler else None, tokenized)
+        files += [publish(job, f"tokenizer/{name}", content) for name, content in packed.files.items()]
+    written, tally = write_tables(phases, state, corpus, (sampler, quotas) if sampler else None, tokenized)
+    files += [file for part in written for file in part.files]
+    files += write_insights(
+        phases, state, corpus, written, job.stages, job.recipe.monitor, job.plan.excerpt_one_in
+    )
 
     stages = stage_yields(job, corpus.records, tally, phases.stage_seconds)
     report = Report(
@@ -69,10 +82,13 @@ def curate(job: Job, lease: Lease, executor: Executor = run_here) -> Report:
             cpu_seconds={phase: round(seconds, 3) for phase, seconds in phases.phase_seconds.items()},
             peak_worker_bytes=phases.peak_bytes,
         ),
+        snapshot=job.plan.snapshot,
+        finished=datetime.now(UTC),
     )
+    report = with_alarms(job, report)
     lease.check()
-    phases.sweep([DOCUMENTS, LEDGER, TRAIN, VALIDATION])
-    _finish(job, report, files + tables)
+    phases.sweep([DOCUMENTS, LEDGER, INSIGHTS, INDEX, TRAIN, VALIDATION])
+    finish(job, report, files)
     return report
 
 
@@ -82,26 +98,3 @@ def _clear_other_results(job: Job, state: str) -> None:
         for folder in RESULT_FOLDERS:
             storage.remove(job.root / folder)
         storage.write_json(job.root / PUBLISHING, state)
-
-
-def _publish(job: Job, path: str, content: bytes) -> StoredFile:
-    storage.write_bytes(job.root / path, content)
-    return StoredFile(path=path, size=len(content), sha256=hashlib.sha256(content).hexdigest())
-
-
-def _finish(job: Job, report: Report, files: list[StoredFile]) -> None:
-    summaries = [
-        _publish(job, "recipe.yaml", job.recipe.to_yaml()),
-        _publish(job, "README.md", dataset_card(report).encode()),
-        _publish(job, Report.file_name, report.to_json().encode()),
-    ]
-    manifest = Manifest(
-        crawlmill_version=version("crawlmill"),
-        fingerprint=job.fingerprint,
-        stage_fingerprints=job.stage_fingerprints,
-        latest=job.plan.latest,
-        tokenizer=report.tokenizer,
-        failed_files=report.failed_files,
-        files=sorted(files + summaries, key=lambda file: file.path),
-    )
-    storage.write_bytes(job.root / Manifest.file_name, manifest.to_json().encode())

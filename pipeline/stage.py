@@ -13,6 +13,8 @@ from core.models import ModelFile
 # The `line_kinds` column holds one of these letters for each "\n"-separated line of `text`.
 PROSE, CODE, FORMULA, TABLE = "p", "c", "f", "t"
 
+_COMPARE = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+
 S = TypeVar("S", bound=Settings)
 
 
@@ -25,6 +27,17 @@ class Reason:
     measure: str | None = None  # a ledger column
     drops_if: Literal["<", "<=", ">", ">="] | None = None
     setting: str | None = None  # the key that changes it; a null threshold turns the rule off
+    spares_skipped: bool = False  # a row that the stage calls skipped has the measure, but is not held to it
+
+    @property
+    def has_threshold(self) -> bool:
+        return bool(self.measure and self.drops_if and self.setting)
+
+    def breaks(self, values: np.ndarray, threshold: float | None) -> np.ndarray:
+        """NaN breaks no rule."""
+        if threshold is None or self.drops_if is None:
+            return np.zeros(len(values), bool)
+        return _COMPARE[self.drops_if](values, threshold)
 
 
 def too_high(stage: str, name: str, meaning: str, measure: str | None = None) -> Reason:
@@ -65,14 +78,10 @@ class Stage(Generic[S]):
 
     def first_broken(self, measures: Mapping[str, pa.Array]) -> pa.StringArray:
         """Name each row's first reason whose threshold is passed. A null measure passes none."""
-        compare = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
         first = np.full(len(next(iter(measures.values()))), -1)
         for index, reason in enumerate(self.reasons):
-            if not (reason.measure and reason.drops_if and reason.setting) or reason.measure not in measures:
-                continue
-            threshold = getattr(self.settings, reason.setting)
-            if threshold is not None:
+            if reason.setting and reason.measure and reason.measure in measures:
                 values = measures[reason.measure].to_numpy(zero_copy_only=False)  # nulls become NaN
-                first[(first < 0) & compare[reason.drops_if](values, threshold)] = index
+                first[(first < 0) & reason.breaks(values, getattr(self.settings, reason.setting))] = index
         names = pa.array([reason.name for reason in self.reasons], pa.string())
         return names.take(pa.array(first, mask=first < 0))

@@ -1,6 +1,5 @@
 """A stage that compares documents: emit keys, decide per key partition, apply the decisions."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
@@ -9,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.stage import Outcome, S, Stage
-
-DECIDE_MEMORY = "256MB"  # DuckDB spills to disk past this
+from pipeline.tasks.sql import database
 
 
 class CorpusStage(Stage[S]):
@@ -36,20 +34,10 @@ class CorpusStage(Stage[S]):
         raise NotImplementedError
 
     def decide(self, keys: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-        import duckdb
-
-        with tempfile.TemporaryDirectory(prefix="crawlmill-") as spill:
-            config: dict[str, str | bool | int | float | list[str]] = {
-                "threads": 1,
-                "memory_limit": DECIDE_MEMORY,
-                "temp_directory": spill,
-                "preserve_insertion_order": False,
-                "autoinstall_known_extensions": False,
-            }
-            with duckdb.connect(config=config) as database:
-                database.register("incoming", keys)
-                database.execute("CREATE TABLE keys AS FROM incoming")
-                yield from database.sql(self.decision_query()).to_arrow_reader(1 << 16)
+        with database() as sql:
+            sql.register("incoming", keys)
+            sql.execute("CREATE TABLE keys AS FROM incoming")
+            yield from sql.sql(self.decision_query()).to_arrow_reader(1 << 16)
 
 
 def decided(batch: pa.RecordBatch, decisions: pa.Table | None, column: str, kind: pa.DataType) -> pa.Array:

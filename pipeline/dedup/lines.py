@@ -1,5 +1,7 @@
 """Remove lines that many documents share, such as cookie notices (Llama 3, section 3.1.1)."""
 
+from collections.abc import Container
+
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
@@ -11,6 +13,8 @@ from pipeline.dedup.kernels import hash_prose_lines
 from pipeline.kernels.buffers import string_buffers
 from pipeline.kernels.hashing import hash_strings, scramble
 from pipeline.stage import Outcome, Reason
+
+REMOVED_LINES, REMOVED_LINE = "removed_lines", pa.struct({"line": pa.string(), "removed": pa.int64()})
 
 
 class LineDedupSettings(Settings):
@@ -37,37 +41,44 @@ class LineDedup(CorpusStage[LineDedupSettings]):
         return pa.record_batch({"key": keys, "doc": docs, "line": lines, "text": texts})
 
     def decision_query(self) -> str:
+        # A line's first place also carries how often it is removed, for the list of the most-removed lines.
         return f"""
-            SELECT doc, line FROM keys WHERE key IN (
-                SELECT key FROM (SELECT DISTINCT key, text FROM keys)
-                GROUP BY key HAVING count(*) > {self.settings.max_occurrences}
-            )
+            SELECT doc, line, if((doc, line) = first_place, places, 0) AS removed FROM keys JOIN (
+                SELECT key, count(*) AS places, min((doc, line)) AS first_place FROM keys WHERE key IN (
+                    SELECT key FROM (SELECT DISTINCT key, text FROM keys)
+                    GROUP BY key HAVING count(*) > {self.settings.max_occurrences}
+                ) GROUP BY key
+            ) USING (key)
         """
 
     def apply_decisions(self, batch: pa.RecordBatch, decisions: pa.Table | None) -> Outcome:
         texts, kinds = batch["text"].to_pylist(), batch["line_kinds"].to_pylist()
         removed = np.zeros(len(batch), np.int64)
+        first_seen: list[list[tuple[str, int]] | None] = [None] * len(batch)
         if decisions is not None:
             ordered = decisions.sort_by("doc")
-            docs, lines = ordered["doc"].to_numpy(), ordered["line"].to_numpy()
+            docs, lines, totals = (ordered[name].to_numpy() for name in ("doc", "line", "removed"))
             firsts = np.searchsorted(docs, batch["doc"].to_numpy())
             removed = np.searchsorted(docs, batch["doc"].to_numpy(), side="right") - firsts
             for row in np.flatnonzero(removed):
-                doomed = set(lines[firsts[row] : firsts[row] + removed[row]].tolist())
-                texts[row], kinds[row] = _without(texts[row], kinds[row], doomed)
+                own = slice(firsts[row], firsts[row] + removed[row])
+                doomed = dict(zip(lines[own].tolist(), totals[own].tolist(), strict=True))
+                split = texts[row].split("\n")
+                first_seen[row] = [(split[line], total) for line, total in doomed.items() if total]
+                texts[row], kinds[row] = _without(split, kinds[row], doomed)
         columns = {
             "text": pa.array(texts, pa.string()),
             "line_kinds": pa.array(kinds, pa.string()),
             "line_dedup_lines_removed": pa.array(removed),
+            REMOVED_LINES: pa.array(first_seen, pa.list_(REMOVED_LINE)),
         }
         return Outcome(
             reason_where(np.array([not text for text in texts], bool), "only_repeated_lines"), columns
         )
 
 
-def _without(text: str, kinds: str, doomed: set[int]) -> tuple[str, str]:
+def _without(lines: list[str], kinds: str, doomed: Container[int]) -> tuple[str, str]:
     """Also closes the gaps that removal opens: blank lines at either end, or doubled ones."""
-    lines = text.split("\n")
     kept: list[int] = []
     just_removed = False
     for number, line in enumerate(lines):

@@ -57,7 +57,9 @@ class Language(Stage[LanguageSettings]):
     settings_type = LanguageSettings
     reasons = (
         Reason("other_language", "not in a language asked for", setting="keep"),
-        Reason("unsure_language", "in no clear language", "language_score", "<", "min_score"),
+        Reason(
+            "unsure_language", "in no clear language", "language_score", "<", "min_score", spares_skipped=True
+        ),
     )
 
     def __init__(self, settings: LanguageSettings, offline: bool = False) -> None:

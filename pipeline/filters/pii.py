@@ -20,13 +20,21 @@ class Pii(Stage[PiiSettings]):
     settings_type = PiiSettings
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
-        texts, columns = batch["text"], {}
+        texts, counts = self._mask(batch["text"])
+        columns = {"text": texts, "line_kinds": batch["line_kinds"], **counts}
+        return Outcome(pa.nulls(len(batch), pa.string()), columns)
+
+    def masked(self, texts: pa.StringArray) -> pa.StringArray:
+        return self._mask(texts)[0]
+
+    def _mask(self, texts: pa.StringArray) -> tuple[pa.StringArray, dict[str, pa.Array]]:
+        columns = {}
         for kind, hint, mask_kind in (
             ("emails", emails.HINT, emails.mask_emails),
             ("ip_addresses", ip_addresses.HINT, ip_addresses.mask_ip_addresses),
         ):
-            counts = np.zeros(len(batch), np.int32)
-            if getattr(self.settings, kind) and len(batch):
+            counts = np.zeros(len(texts), np.int32)
+            if getattr(self.settings, kind) and len(texts):
                 # RE2 rules out most texts, so that only a few become Python strings.
                 suspect = pc.match_substring_regex(texts, hint).fill_null(False)
                 masked = [mask_kind(text) for text in texts.filter(suspect).to_pylist()]
@@ -35,6 +43,4 @@ class Pii(Stage[PiiSettings]):
                     texts, suspect, pa.array([text for text, _ in masked], pa.string())
                 )
             columns[f"pii_{kind}"] = pa.array(counts)
-        return Outcome(
-            pa.nulls(len(batch), pa.string()), {"text": texts, "line_kinds": batch["line_kinds"], **columns}
-        )
+        return texts, columns

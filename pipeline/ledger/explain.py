@@ -1,52 +1,29 @@
 """Find a page in the ledger and say what became of it."""
 
 import os
-import re
-from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.dataset as ds
 from upath import UPath
 
 from core.errors import RunError
-from core.manifest import Manifest
+from core.ledger import Ledger, Row
 from core.report import ReasonYield, Report
 from pipeline.mixing.mix import NO_GROUP
 
-Row = dict[str, Any]
 CAPTURES_SHOWN = 20
 
 
 def explain(root: UPath, wanted: str) -> list[str]:
     """A paragraph for each record with this URL or id."""
-    report, manifest = Report.load(root), Manifest.load(root)
-    paths = [(root / file.path).path for file in manifest.files if file.path.startswith("ledger/")]
-
-    def find(column: str, values: list[str]) -> list[Row]:
-        try:
-            ledger = ds.dataset(paths, filesystem=root.fs, format="parquet")
-            return ledger.head(CAPTURES_SHOWN + 1, filter=pc.field(column).isin(values)).to_pylist()
-        except (pa.ArrowInvalid, OSError) as error:
-            raise RunError(f"the ledger is damaged: {error} Delete ledger/ and repeat the run.") from None
-
+    report, ledger = Report.load(root), Ledger(root)
     wanted = os.fsencode(wanted).decode(errors="replace").strip()
-    rows = find("url", [wanted]) or find("url", _spellings(wanted)) or find("id", [wanted])
+    rows = ledger.find(wanted, CAPTURES_SHOWN + 1)
     if not rows:
         raise RunError(
             f"{wanted} is not in the ledger of {root}: no record that was read has this URL or id."
         )
-    twin_ids = [row["twin"] for row in rows if row["twin"]]
-    twins = {row["id"]: row for row in find("id", twin_ids)} if twin_ids else {}
+    twins = {twin["id"]: twin for twin in ledger.by_id(row["twin"] for row in rows if row["twin"])}
     paragraphs = [_describe(row, report, twins.get(row["twin"])) for row in rows[:CAPTURES_SHOWN]]
     return paragraphs + ["More records have this URL: query ledger/ for all."] * (len(rows) > CAPTURES_SHOWN)
-
-
-def _spellings(url: str) -> list[str]:
-    """As a person may type it: any scheme, with or without www, a final slash or a fragment."""
-    host, slash, rest = re.sub(r"(?i)^(https?://)?(www\.)?", "", url).partition("#")[0].partition("/")
-    bare = f"{host.lower()}{slash}{rest}".rstrip("/")
-    return [f"{s}://{www}{bare}{end}" for s in ("http", "https") for www in ("", "www.") for end in ("", "/")]
 
 
 def _describe(row: Row, report: Report, twin: Row | None) -> str:

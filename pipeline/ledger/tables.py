@@ -7,21 +7,22 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from core.ledger import DOCUMENTS, LEDGER
 from core.manifest import StoredFile
-from core.shards import format_metadata
+from pipeline.dedup.lines import REMOVED_LINE, REMOVED_LINES
+from pipeline.insights.excerpts import excerpts
 from pipeline.mixing.mix import Quota, Sampler
 from pipeline.mixing.tokenizing import Tokenized
 from pipeline.steps.parts import Corpus, Part
 from pipeline.steps.rows import CONTENT
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.phases import Phases
-from pipeline.tasks.pieces import Piece, gulps, read_table
+from pipeline.tasks.pieces import ParquetResult, Piece, PieceWriter, gulps, read_table
 
-DOCUMENTS, LEDGER = "documents", "ledger"
 DOCUMENTS_FIRST = ("id", "url", "text", "language", "domain")
-INTERNAL = ("doc", "position")
+INTERNAL = ("doc", "position", "excerpt", REMOVED_LINES)
+LINE_CHARACTERS = 1000
 ONLY_IN_LEDGER = ("stage", "reason", "twin", "error")
 MIX_SCHEMA = pa.schema(
     {"tokens": pa.int64(), "mix_group": pa.string(), "split": pa.string(), "copies": pa.int64()}
@@ -49,53 +50,60 @@ class Tally:
         return dict(sorted(found.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
+@dataclass(frozen=True)
+class WrittenPart:
+    files: list[StoredFile]
+    ledger: str  # its path
+    lines: Piece  # those that line dedup removed, each in the part where it first stood
+
+
 def write_tables(
     phases: Phases,
     state: str,
     corpus: Corpus,
     mix: tuple[Sampler, list[Quota]] | None,
     tokenized: list[Tokenized],
-) -> tuple[list[StoredFile], Tally]:
+) -> tuple[list[WrittenPart], Tally]:
     items = [(part, tokenized[n]["index"] if mix else None) for n, part in enumerate(corpus.parts)]
     written = phases.run(
         "ledger", state, _write_part, mix, corpus.tasks(items), publishes=(DOCUMENTS, LEDGER)
     )
-    files, tally = [], Tally()
-    for entries, counts in written:
-        files += [StoredFile(**entry) for entry in entries]
+    parts, tally = [], Tally()
+    for documents, ledger, lines, counts in written:
+        parts.append(WrittenPart([StoredFile(**documents), StoredFile(**ledger)], ledger["path"], lines))
         tally.counts.update({tuple(key): count for key, count in counts})
-    return files, tally
+    return parts, tally
 
 
 def _write_part(
     attempt: Attempt, mix: tuple[Sampler, list[Quota]] | None, item: tuple[Part, Piece | None]
-) -> tuple[list[dict], list]:
+) -> tuple[dict, dict, Piece, list]:
     part, index_piece = item
     index = read_table(attempt.root, [index_piece] if index_piece else [])
     fates = _mix_fates(*mix, index) if mix and index else MIX_SCHEMA.empty_table()
     positions = index["position"] if index else pa.array([], pa.int64())
-    tally, rows = Tally(), Counter[str]()
-    writers: dict[str, pq.ParquetWriter] = {}
-    entries: dict[str, StoredFile] = {}
+    tally, name = Tally(), f"part-{attempt.task.key}.parquet"
     with ExitStack() as stack:
+        documents, ledger = (ParquetResult(attempt, stack, f"{kind}/{name}") for kind in (DOCUMENTS, LEDGER))
+        lines = stack.enter_context(PieceWriter(attempt, "lines"))
         for table in gulps(part.batches(attempt.root)):
             aligned = fates.take(pc.index_in(table["position"], positions))
-            for name in MIX_SCHEMA.names:
-                table = table.append_column(name, aligned[name])
+            for column in MIX_SCHEMA.names:
+                table = table.append_column(column, aligned[column])
             _count(tally, table)
-            for folder, view in ((DOCUMENTS, _documents(table)), (LEDGER, _ledger(table))):
-                if folder not in writers:
-                    path = f"{folder}/part-{attempt.task.key}.parquet"
-                    stream, entries[folder] = stack.enter_context(attempt.publish(path))
-                    schema = view.schema.with_metadata(format_metadata())
-                    writers[folder] = stack.enter_context(
-                        pq.ParquetWriter(stream, schema, compression="zstd")
-                    )
-                writers[folder].write_table(view.combine_chunks())
-                rows[folder] += len(view)
+            documents.write(_documents(table))
+            ledger.write(_ledger(table))
+            lines.write(_removed_lines(table))
             attempt.advance(len(table))
-    return [entry.model_dump() | {"rows": rows[folder]} for folder, entry in entries.items()], list(
-        tally.counts.items()
+    return documents.entry.model_dump(), ledger.entry.model_dump(), lines.piece, list(tally.counts.items())
+
+
+def _removed_lines(table: pa.Table) -> pa.Table:
+    lines = pa.array([], REMOVED_LINE)
+    if REMOVED_LINES in table.column_names:
+        lines = table[REMOVED_LINES].combine_chunks().flatten()
+    return pa.table(
+        {"line": excerpts(lines.field("line"), LINE_CHARACTERS), "removed": lines.field("removed")}
     )
 
 

@@ -40,7 +40,8 @@ def mix_table(report: Report) -> TextTable | None:
 
 def notes(report: Report) -> list[str]:
     """What a reader of the tables would otherwise miss."""
-    lines = [
+    lines = [f"Yield alarm: {alarm.message}." for alarm in report.alarms]
+    lines += [
         f"Failed file {file.path} ({file.records_kept:,} records used): {file.error}"
         for file in report.failed_files
     ]

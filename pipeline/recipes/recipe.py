@@ -10,12 +10,14 @@ from ruamel.yaml import YAML
 
 from core.config import Settings, unknown_name, user_path
 from core.errors import UsageError
+from core.monitor import TOTAL, MonitorSettings
 from core.user_yaml import read_yaml, spelling
 from pipeline.mixing.settings import TRAINED
 from pipeline.recipes.catalog import SETTINGS
 from pipeline.sources.settings import ReadSettings
 
 BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.yaml")}
+MONITOR = "monitor"
 ALWAYS_RUN = ("read", "extract")
 LAYOUT = "A recipe is `stages:` and then a list such as `- gopher` or `- gopher: {min_words: 20}`."
 
@@ -24,6 +26,7 @@ LAYOUT = "A recipe is `stages:` and then a list such as `- gopher` or `- gopher:
 class Recipe:
     name: str
     settings: dict[str, Settings]  # by stage, in running order
+    monitor: MonitorSettings
 
     @property
     def read(self) -> ReadSettings:
@@ -37,7 +40,8 @@ class Recipe:
         yaml, stream = YAML(typ="rt"), io.BytesIO()
         if "tokenize" not in self.settings:
             stream.write(b"# Run with --skip tokenize.\n")
-        yaml.dump({"stages": [{name: values} for name, values in self.resolved().items()]}, stream)
+        stages = [{name: values} for name, values in self.resolved().items()]
+        yaml.dump({"stages": stages, MONITOR: self.monitor.model_dump(mode="json")}, stream)
         return stream.getvalue()
 
 
@@ -49,23 +53,33 @@ def load_recipe(
     offline: bool = False,
 ) -> Recipe:
     built_in = BUILT_IN.get(str(recipe).lower())
-    stages = _read(built_in or user_path(recipe))
+    stages, monitor = _read(built_in or user_path(recipe))
     if offline and built_in:
         stages["tokenize"]["tokenizer"] = TRAINED  # theirs are downloads
     for key, value in (overrides or {}).items():
-        _override(stages, key, value)
+        _override(stages | {MONITOR: monitor}, key, value)
     settings = {name: SETTINGS[name].parse(values, name) for name, values in stages.items()}
     chosen = _choose(list(stages), only, skip)
-    return Recipe(built_in.stem if built_in else Path(recipe).name, {name: settings[name] for name in chosen})
+    title = built_in.stem if built_in else Path(recipe).name
+    return Recipe(title, {name: settings[name] for name in chosen}, _monitor(monitor, list(stages)))
 
 
-def _read(path: Path) -> dict[str, dict[str, Any]]:
+def _monitor(values: dict[str, Any], stages: list[str]) -> MonitorSettings:
+    monitor = MonitorSettings.parse(values, MONITOR)
+    bands = {
+        _in_recipe(name, [*stages, TOTAL], "monitor.bands"): band for name, band in monitor.bands.items()
+    }
+    return monitor.model_copy(update={"bands": bands})
+
+
+def _read(path: Path) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+    """The settings of each stage, and those of `monitor`."""
     if not path.is_file():
         raise UsageError(f"{unknown_name('recipe', str(path), BUILT_IN)} Or give the path of a YAML file.")
     document = read_yaml(path, "recipe")
     top = {spelling(key): value for key, value in document.items()} if isinstance(document, dict) else {}
-    for key in top.keys() - {"stages"}:
-        raise UsageError(f"{path}: {unknown_name('key', key, ['stages'])} {LAYOUT}")
+    for key in top.keys() - {"stages", MONITOR}:
+        raise UsageError(f"{path}: {unknown_name('key', key, ['stages', MONITOR])} {LAYOUT}")
     if not isinstance(top.get("stages"), list):
         raise UsageError(f"{path} has no list of stages. {LAYOUT}")
     stages: dict[str, dict[str, Any]] = {}
@@ -74,7 +88,9 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
         if name in stages:
             raise UsageError(f"{path} lists '{name}' twice. Keep one.")
         stages[name] = values
-    return _in_running_order(stages, path)
+    if not isinstance(monitor := top.get(MONITOR) or {}, dict):
+        raise UsageError(f"{path}: the settings of '{MONITOR}' are not `key: value` pairs indented below it.")
+    return _in_running_order(stages, path), {spelling(key): value for key, value in monitor.items()}
 
 
 def _read_entry(entry: Any, where: str) -> tuple[str, dict[str, Any]]:
@@ -82,6 +98,10 @@ def _read_entry(entry: Any, where: str) -> tuple[str, dict[str, Any]]:
     if not isinstance(entry, dict) or len(entry) != 1:
         raise UsageError(f"{where} is not one name with its settings indented below it. {LAYOUT}")
     [(name, values)] = entry.items()
+    if spelling(name) == MONITOR:
+        raise UsageError(
+            f"{where}: '{MONITOR}' is not a stage. Write it as a key of its own, beside `stages:`."
+        )
     if spelling(name) not in SETTINGS:
         raise UsageError(f"{where}: {unknown_name('stage', str(name), SETTINGS)}")
     if not isinstance(values, dict | None):
@@ -121,7 +141,7 @@ def _override(stages: dict[str, dict[str, Any]], key: str, value: Any) -> None:
     stage = _in_recipe(stage, list(stages), f"--set {key}")
     path[0] = spelling(path[0])
     values = stages[stage]
-    if len(path) > 1 and (field := SETTINGS[stage].model_fields.get(path[0])):
+    if len(path) > 1 and (field := SETTINGS.get(stage, MonitorSettings).model_fields.get(path[0])):
         values.setdefault(path[0], field.get_default(call_default_factory=True))
     for step in path[:-1]:
         values = values.setdefault(step, {})

@@ -24,6 +24,8 @@ class Inputs:
     files: list[InputFile]
     latest: str | None  # the snapshot that `latest` meant
     estimated_bytes: int
+    snapshot: str | None  # if all files are of one
+    files_listed: int  # before the limit
 
 
 def resolve_inputs(
@@ -48,15 +50,19 @@ def resolve_inputs(
     found: dict[Hashable, Found] = {}
     listed: set[Hashable] = set()
     source, meant = None, None
+    origins: set[str | None] = set()
     for name in dict.fromkeys(inputs):
         is_latest = name.strip().lower() == "latest"
         if is_latest or _SNAPSHOT_ID.fullmatch(name.strip()):
             source = source or snapshots.Mirror(_mirror_root(mirror, name, offline), settings)
             if is_latest:
                 meant = meant or latest or source.latest()
-            files = _snapshot_files(source, meant if is_latest and meant else name.strip().upper())
+            snapshot = meant if is_latest and meant else name.strip().upper()
+            files = _snapshot_files(source, snapshot)
+            origins.add(snapshot)
             listed.update(file.identity for file in files)
         else:
+            origins.add(None)
             files = [file for file in locate(_checked(name, offline)) if not is_result(file.uri)]
             if not files:
                 raise UsageError(f"this run would replace its own input {shown(name)}. Choose another --out.")
@@ -73,7 +79,8 @@ def resolve_inputs(
     estimate = sum(file.size or 0 for file in chosen)
     if source and unsized:
         estimate += len(unsized) * _typical_size(source, unsized[0].uri, settings)
-    return Inputs([InputFile(f.path, f.uri, f.format, f.size, f.stamp) for f in chosen], meant, estimate)
+    resolved = [InputFile(f.path, f.uri, f.format, f.size, f.stamp) for f in chosen]
+    return Inputs(resolved, meant, estimate, origins.pop() if len(origins) == 1 else None, len(found))
 
 
 def _checked(name: str, offline: bool) -> str:

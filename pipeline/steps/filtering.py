@@ -147,7 +147,9 @@ def _emit_keys(attempt: Attempt, shared: tuple[CorpusStage, Pass], part: Part) -
             return stage.keys(alive(batch))
 
     batches = (batch for table in earlier.tables(attempt, part) for batch in table.to_batches())
-    return write_piece(attempt, "keys", map(keys, batches))
+    piece = write_piece(attempt, "keys", map(keys, batches))
+    attempt.fates.clear()  # the pass that applies the earlier stages will count them
+    return piece
 
 
 def _decide_partition(attempt: Attempt, stage: CorpusStage, pieces: list[Piece]) -> Piece:

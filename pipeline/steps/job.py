@@ -1,5 +1,6 @@
 """Everything a run needs, found and checked before any work."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from core.errors import CrawlmillError
 from core.lease import Lease
 from core.manifest import FORMAT_VERSION, Manifest, fingerprint
 from core.report import Report
+from core.status import LEASE, RunStatus, StageSoFar
 from pipeline.mixing.mix import EVERYTHING, Sampler
 from pipeline.mixing.settings import TRAINED, MixSettings, TokenizeSettings
 from pipeline.mixing.tokenizing import TOKENIZE_VERSION, PackedTokenizer, id_type, pack
@@ -19,10 +21,10 @@ from pipeline.recipes.catalog import STAGES
 from pipeline.recipes.recipe import Recipe
 from pipeline.stage import Stage
 from pipeline.steps.plan import RESULT_FILES, Plan
-from pipeline.tasks.phases import WORK
+from pipeline.tasks.progress import save_status
 from tokenizer.vocabulary import Tokenizer
 
-READ_VERSION = MIX_VERSION = 1  # raise one when its output changes
+READ_VERSION, MIX_VERSION = 2, 1  # raise one when its output changes
 # They change no result.
 NETWORK_SETTINGS = {"retries", "dead_retries", "backoff_seconds", "max_backoff_seconds", "timeout_seconds"}
 
@@ -77,15 +79,34 @@ class Job:
         try:
             manifest = Manifest.load(self.root)
             whole = manifest.fingerprint == self.fingerprint and not manifest.failed_files
-            return Report.load(self.root) if whole and manifest.is_intact(self.root) else None
+            report = Report.load(self.root) if whole and manifest.is_intact(self.root) else None
         except CrawlmillError:  # absent or damaged
             return None
+        wanted = self.recipe.monitor
+        same_sample = report and (report.monitor.samples, report.monitor.seed) == (
+            wanted.samples,
+            wanted.seed,
+        )
+        return report if same_sample else None
+
+    def first_status(self) -> RunStatus:
+        return RunStatus(
+            state="starting",
+            recipe=self.recipe.name,
+            snapshot=self.plan.snapshot,
+            files=len(self.plan.files),
+            files_listed=self.plan.files_listed,
+            started=time.time(),
+            updated=time.time(),
+            stages={name: StageSoFar() for name in self.recipe.settings},
+        )
 
     @contextmanager
     def claimed(self) -> Iterator[Lease]:
         """Take the folder for this job. It is not whole again until the run ends."""
-        with Lease(self.root / WORK / "lease.json") as lease:
+        with Lease(self.root / LEASE) as lease:
             self.plan.save(self.root)
+            save_status(self.root, self.first_status())
             for name in RESULT_FILES:  # the manifest goes first
                 (self.root / name).unlink(missing_ok=True)
             yield lease

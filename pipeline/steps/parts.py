@@ -11,7 +11,7 @@ from upath import UPath
 from pipeline.steps.plan import document_id
 from pipeline.tasks.attempt import Attempt, Task
 from pipeline.tasks.phases import numbered
-from pipeline.tasks.pieces import Piece, read_batches
+from pipeline.tasks.pieces import Piece, read_batches, read_whole
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ class Part:
     def batches(self, root: UPath) -> Iterator[pa.RecordBatch]:
         """With the column `doc`. An empty part gives one empty batch."""
         if not self.piece["rows"]:
-            with (root / self.piece["path"]).open("rb") as stream:
-                yield _numbered(pa.RecordBatch.from_pylist([], pa.ipc.open_stream(stream).schema), 0)
+            yield _numbered(pa.RecordBatch.from_pylist([], read_whole(root, self.piece).schema), 0)
         first = self.first_doc
         for batch in read_batches(root, [self.piece]):
             yield _numbered(batch, first)

@@ -11,15 +11,16 @@ from upath import UPath
 from core import storage
 from core.errors import UsageError
 from core.manifest import FORMAT_VERSION, fingerprint
+from core.status import WORK
+from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
 from pipeline.sources.records import InputFile
 from pipeline.sources.resolve import resolve_inputs
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.snapshots import DATA_URL
 from pipeline.sources.uris import shown
-from pipeline.tasks.phases import WORK
 
 PLAN = f"{WORK}/plan.json"
-RESULT_FOLDERS = ("documents", "ledger", "tokens", "validation", "tokenizer")
+RESULT_FOLDERS = ("documents", "ledger", "tokens", "validation", "tokenizer", "insights", "index")
 RESULT_FILES = ("manifest.json", "report.json", "README.md", "recipe.yaml")
 
 # Files are cut into parts, the unit of all later work: small while files alone would leave cores idle.
@@ -44,10 +45,16 @@ class Plan:
     latest: str | None
     estimated_bytes: int
     split_reading: bool  # readers only store the records, so that all workers can extract them
+    snapshot: str | None
+    files_listed: int  # before --limit
 
     @property
     def part_bytes(self) -> int:
         return SMALL_PART_BYTES if len(self.files) < MANY_FILES else LARGE_PART_BYTES
+
+    @property
+    def excerpt_one_in(self) -> int:
+        return 1 if len(self.files) < MANY_FILES else ONE_IN_WHEN_LARGE
 
     @property
     def download_limit(self) -> int | None:
@@ -92,10 +99,12 @@ def make_plan(
     )
     files = sorted(found.files, key=file_key)
     named = [found.latest if found.latest and name.lower() == "latest" else shown(name) for name in inputs]
-    split = len(files) < workers and found.estimated_bytes / len(files) > WORTH_SPLITTING_BYTES
+    split = (
+        len(files) < min(workers, MANY_FILES) and found.estimated_bytes / len(files) > WORTH_SPLITTING_BYTES
+    )
     if list(stored.get("files", ())) == [file.path for file in files]:
         split = stored["split_reading"]  # a resume with other workers still reuses the reading
-    return Plan(named, files, found.latest, found.estimated_bytes, split)
+    return Plan(named, files, found.latest, found.estimated_bytes, split, found.snapshot, found.files_listed)
 
 
 def _stored_plan(root: UPath) -> dict:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from core.errors import RunError
 from core.manifest import FailedFile, fingerprint
+from pipeline.insights.excerpts import thinned
 from pipeline.sources.read import ReadSettings, read_records
 from pipeline.sources.records import BlockedError, CutFileError, InputFile, Record
 from pipeline.stage import Stage
@@ -45,6 +46,7 @@ SCHEMA = pa.schema(
         "html": pa.large_binary(),
         "text": pa.string(),
         "line_kinds": pa.string(),
+        "excerpt": pa.string(),
     }
 )
 
@@ -55,6 +57,7 @@ class Reading:
     stages: list[Stage]
     part_bytes: int
     usual_file_bytes: float
+    excerpt_one_in: int
 
 
 def read_files(
@@ -70,11 +73,12 @@ def read_files(
         if isinstance(error, BlockedError) or len(errors) > max_failed + FAILURES_BEFORE_GIVING_UP:
             raise _too_many(errors, len(plan.files))
 
-    reading = Reading(settings, stages, plan.part_bytes, plan.estimated_bytes / len(plan.files))
+    usual_bytes = plan.estimated_bytes / len(plan.files)
+    reading = Reading(settings, stages, plan.part_bytes, usual_bytes, plan.excerpt_one_in)
     tasks = [
         Task(f"{file_key(file)}-{fingerprint(file.size, file.stamp)}", file.path, file) for file in plan.files
     ]
-    done = fingerprint(done, plan.part_bytes)
+    done = fingerprint(done, plan.part_bytes, plan.excerpt_one_in)
     written = phases.run(
         "read", done, _read_file, reading, tasks, note_failure, most_at_once=plan.download_limit
     )
@@ -118,7 +122,7 @@ def _read_file(attempt: Attempt, reading: Reading, file: InputFile) -> list[Piec
     pieces = []
     for number, batches in groupby(_batches(attempt, reading, file), key=lambda pair: pair[0]):
         tables = (apply_stages(attempt, batch, reading.stages) for _, batch in batches)
-        pieces.append(write_piece(attempt, str(number), tables))
+        pieces.append(write_piece(attempt, str(number), (thinned(t, reading.excerpt_one_in) for t in tables)))
     return pieces
 
 
@@ -136,6 +140,7 @@ def _batches(attempt: Attempt, reading: Reading, file: InputFile) -> Iterator[tu
             batch = _to_batch(taken, file, position)
         if not taken:
             return
+        attempt.count_fates("read", batch["reason"])
         yield part, batch
         position += len(taken)
         part_bytes += sum(record.size for record in taken)

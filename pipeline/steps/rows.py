@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import CrawlmillError
+from pipeline.insights.excerpts import excerpts
 from pipeline.stage import Outcome, Reason, Stage
 from pipeline.tasks.attempt import Attempt
 
@@ -23,10 +24,14 @@ def apply_stages(attempt: Attempt, batch: pa.RecordBatch, stages: Iterable[Stage
     dropped = [_without_content(batch.filter(batch["reason"].is_valid()))]
     batch = alive(batch)
     for stage in stages:
+        texts = batch["text"]
         with attempt.timing(stage.name):
             batch = _judge(stage, batch)
+        attempt.count_fates(stage.name, batch["reason"])
         if batch["reason"].null_count < len(batch):
-            dropped.append(_without_content(batch.filter(batch["reason"].is_valid())))
+            gone = batch["reason"].is_valid()
+            rows = _without_content(batch.filter(gone)).drop_columns("excerpt")
+            dropped.append(rows.append_column("excerpt", excerpts(texts.filter(gone))))
             batch = alive(batch)
     tables = [pa.table(rows) for rows in (batch, *dropped)]
     return pa.concat_tables(tables, promote_options="default").sort_by("position")

@@ -17,6 +17,7 @@ from core import storage
 from core.manifest import StoredFile
 
 SECONDS_BETWEEN_HEARTBEATS = 2.0
+HEARTBEAT_SUFFIX = ".progress"
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Commit:
     stage_seconds: dict[str, float]
     peak_bytes: int
     error: str | None = None  # set when `value` covers only a part of the input
+    fates: dict[str, dict[str, int]] = field(default_factory=dict)  # by stage and reason; "" is kept
 
 
 @dataclass(frozen=True)
@@ -52,17 +54,17 @@ class Phase:
     most_at_once: int | None = None
 
     def heartbeat_path(self, task: Task) -> UPath:
-        return self.root / self.folder / f"{task.key}.progress"
+        return self.root / self.folder / f"{task.key}{HEARTBEAT_SUFFIX}"
 
     def attempt(self, task: Task) -> Commit:
-        started = time.process_time()
         attempt = Attempt(self, task)
         value = self.function(attempt, self.shared, task.item)
         pa.default_memory_pool().release_unused()  # or it would add to the next task's peak
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        seconds = time.process_time() - started
+        seconds: dict[str, float] = dict(attempt.seconds)
+        fates = {stage: dict(own) for stage, own in attempt.fates.items()}
         return Commit(
-            value, attempt.files, attempt.records, seconds, dict(attempt.seconds), peak, attempt.error
+            value, attempt.files, attempt.records, attempt.cpu_seconds, seconds, peak, attempt.error, fates
         )
 
 
@@ -75,7 +77,13 @@ class Attempt:
     records: int = 0
     seconds: Counter[str] = field(default_factory=Counter)
     error: str | None = None
+    fates: dict[str, Counter[str]] = field(default_factory=dict)
     last_heartbeat: float = field(default_factory=time.monotonic)
+    first_cpu_second: float = field(default_factory=time.process_time)
+
+    @property
+    def cpu_seconds(self) -> float:
+        return time.process_time() - self.first_cpu_second
 
     @property
     def root(self) -> UPath:
@@ -108,9 +116,13 @@ class Attempt:
         finally:
             self.seconds[stage] += time.process_time() - started  # type: ignore[assignment]
 
+    def count_fates(self, stage: str, reasons: pa.StringArray) -> None:
+        self.fates.setdefault(stage, Counter()).update(reasons.fill_null("").to_pylist())
+
     def advance(self, records: int, fraction: float = 0.0) -> None:
-        """Count records, and now and then let the driver's progress bar know."""
+        """Count records, and now and then let the driver know."""
         self.records += records
         if self.phase.heartbeats and time.monotonic() - self.last_heartbeat > SECONDS_BETWEEN_HEARTBEATS:
             self.last_heartbeat = time.monotonic()
-            storage.write_json(self.phase.heartbeat_path(self.task), [self.records, min(fraction, 0.99)])
+            beat = [self.records, min(fraction, 0.99), self.cpu_seconds]
+            storage.write_json(self.phase.heartbeat_path(self.task), beat)

@@ -9,9 +9,10 @@ from upath import UPath
 
 from core import storage
 from core.errors import CrawlmillError, RunError
-from pipeline.tasks.attempt import Attempt, Commit, Phase, Task
+from core.status import WORK
+from pipeline.tasks.attempt import HEARTBEAT_SUFFIX, Attempt, Commit, Phase, Task
+from pipeline.tasks.progress import StatusBoard
 
-WORK = "work"
 PHASES = f"{WORK}/phases"
 HEARTBEATS_UP_TO_TASKS = 100  # with more, finished tasks alone move the bar smoothly
 
@@ -42,7 +43,8 @@ def numbered(items: Sequence[Any], labels: Sequence[str] | None = None) -> list[
 class Phases:
     """Only the driver, which holds the lease, writes commit records: so a task has one winner."""
 
-    def __init__(self, root: UPath, executor: Executor) -> None:
+    def __init__(self, root: UPath, executor: Executor, board: StatusBoard | None = None) -> None:
+        self.board = board
         self.root = root
         self.executor = executor
         self.phase_seconds: Counter[str] = Counter()
@@ -71,6 +73,8 @@ class Phases:
         commits = self._committed(folder, tasks, publishes)
 
         def finished(task: Task, outcome: Outcome) -> None:
+            if self.board:
+                self.board.finish(task, outcome)
             if isinstance(outcome, Commit):
                 commits[task.key] = outcome
                 if outcome.error is None:
@@ -80,7 +84,10 @@ class Phases:
                 return on_failure(task, outcome)
             raise failure(title, task, outcome) from outcome
 
-        if pending := [task for task in tasks if task.key not in commits]:
+        pending = [task for task in tasks if task.key not in commits]
+        if self.board:
+            self.board.begin(phase, pending, list(commits.values()))
+        if pending:
             self.executor(phase, pending, finished)
         for key, commit in commits.items():
             self._in_use.update(commit.files, [f"{folder}/{key}.json"])
@@ -93,6 +100,9 @@ class Phases:
         sizes: dict[str, int] = {}
         for listed in (folder, *publishes):
             sizes |= storage.sizes_under(self.root, listed)
+        for path in sizes:
+            if path.endswith(HEARTBEAT_SUFFIX):  # of an attempt that has ended
+                (self.root / path).unlink(missing_ok=True)
         commits = {}
         for task in tasks:
             path = f"{folder}/{task.key}.json"

@@ -1,13 +1,15 @@
-"""Work files: tables that one task writes and later ones stream."""
+"""Tables that a task writes: work files, which later tasks stream, and Parquet results."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import Self, TypedDict
+from typing import Any, Self, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from upath import UPath
 
+from core.shards import format_metadata
 from pipeline.tasks.attempt import Attempt
 
 BATCH_ROWS = 1 << 16
@@ -66,6 +68,42 @@ def read_table(root: UPath, pieces: Iterable[Piece]) -> pa.Table | None:
     """None if the pieces have no rows."""
     batches = list(read_batches(root, pieces))
     return pa.Table.from_batches(batches) if batches else None
+
+
+def read_whole(root: UPath, piece: Piece) -> pa.Table:
+    """With its schema, even if it has no rows."""
+    with (root / piece["path"]).open("rb") as stream:
+        return pa.ipc.open_stream(stream, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
+class ParquetResult:
+    """A result file, created at the first write. Each write is a row group, or several."""
+
+    def __init__(self, attempt: Attempt, stack: ExitStack, path: str) -> None:
+        self._stack = stack
+        self._stream, self.entry = stack.enter_context(attempt.publish(path))
+        self._writer: pq.ParquetWriter | None = None
+
+    def write(self, table: pa.Table, group_rows: int | None = None) -> None:
+        if self._writer is None:
+            schema = table.schema.with_metadata(format_metadata())
+            self._writer = self._stack.enter_context(
+                pq.ParquetWriter(self._stream, schema, compression="zstd")
+            )
+        if len(table):
+            self._writer.write_table(table.combine_chunks(), group_rows)
+        self.entry.rows = (self.entry.rows or 0) + len(table)
+
+
+def publish_parquet(
+    attempt: Attempt, path: str, tables: Iterable[pa.Table], group_rows: int | None = None
+) -> dict[str, Any]:
+    """Gives its entry for the manifest."""
+    with ExitStack() as stack:
+        result = ParquetResult(attempt, stack, path)
+        for table in tables:
+            result.write(table, group_rows)
+    return result.entry.model_dump()
 
 
 def gulps(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -1,0 +1,121 @@
+"""Find records in a finished run, reading only the row groups that can hold them."""
+
+import functools
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from upath import UPath
+
+from core import storage
+from core.errors import RunError
+from core.insights import table_path
+from core.urls import keys_of
+
+DOCUMENTS, LEDGER, INDEX = "documents", "ledger", "index"
+
+Row = dict[str, Any]
+
+
+def index_path(kind: str, first_key: int) -> str:
+    """`kind` is pages or sites."""
+    return f"{INDEX}/{kind}-{first_key:016x}.parquet"
+
+
+class Ledger:
+    def __init__(self, root: UPath) -> None:
+        self.root = root
+
+    def table(self, name: str) -> pa.Table:
+        """One of the small tables in insights/."""
+        with self._open(table_path(name)) as file:
+            return file.read()
+
+    def find(self, wanted: str, most: int) -> list[Row]:
+        """The records with just this URL, or else with another spelling of it, or else with this id."""
+        _, key, page = keys_of(wanted)
+        found = pa.table({"id": [], "url": []})
+        for table in self._indexed("pages", key, page):
+            same = table.filter(pc.equal(table["url"], wanted))
+            if len(same) or not len(found):
+                found = same if len(same) else table
+            if len(same):
+                break
+        return self.by_id(found["id"][:most].to_pylist() or [wanted])
+
+    def by_id(self, ids: Iterable[str], folder: str = LEDGER) -> list[Row]:
+        """In the order of their ids. `folder` may be DOCUMENTS too."""
+        firsts, paths = self._files[LEDGER]
+        by_file = defaultdict(list)
+        for wanted in sorted(set(ids)):
+            if at := bisect_right(firsts, wanted):
+                by_file[folder + paths[at - 1].removeprefix(LEDGER)].append(wanted)
+        return [
+            row
+            for path, wanted in by_file.items()
+            for table in self._scan(path, {"id": wanted})
+            for row in table.to_pylist()
+        ]
+
+    def site_counts(self, site: str) -> pa.Table:
+        """The rows of the funnel for one site. Empty if it has no record."""
+        return pa.concat_tables([self.table("sites")[:0], *self._indexed("sites", keys_of(site)[1])])
+
+    def site_pages(self, site: str, most: int, **equal: str | None) -> list[Row]:
+        """Some of a site's pages, as good as random. `equal` gives values that their columns must have."""
+        wanted = pc.scalar(True)
+        for name, value in equal.items():
+            wanted &= pc.field(name).is_null() if value is None else pc.field(name) == value
+        rows: list[Row] = []
+        for table in self._indexed("pages", keys_of(site)[1]):
+            rows += table.filter(wanted).drop_columns(["key", "page"])[: most - len(rows)].to_pylist()
+            if len(rows) == most:
+                break
+        return rows
+
+    @functools.cached_property
+    def _files(self) -> dict[str, tuple[list[str], list[str]]]:
+        """By folder, each file's first id or key, in order, and its path."""
+        files, found = self.table("files"), {}
+        for folder in (LEDGER, INDEX):
+            own = files.filter(pc.starts_with(files["path"], folder))
+            found[folder] = own["first"].to_pylist(), own["path"].to_pylist()
+        return found
+
+    def _indexed(self, kind: str, key: int, page: int | None = None) -> Iterator[pa.Table]:
+        firsts = self._files[INDEX][0]
+        path = index_path(kind, int(firsts[bisect_right(firsts, f"{key:016x}") - 1], 16))
+        return self._scan(path, {"key": [key]} | ({} if page is None else {"page": [page]}))
+
+    def _scan(self, path: str, among: dict[str, list[Any]]) -> Iterator[pa.Table]:
+        """The rows whose columns have these values. The file is sorted by them, so its statistics tell."""
+        with self._open(path) as file:
+            for number in range(file.num_row_groups):
+                group, names = file.metadata.row_group(number), file.schema.names
+                if all(_may_hold(group.column(names.index(n)), values) for n, values in among.items()):
+                    table = file.read_row_group(number, use_threads=False)
+                    for name, values in among.items():
+                        table = table.filter(pc.is_in(table[name], pa.array(values)))
+                    if len(table):
+                        yield table
+
+    @contextmanager
+    def _open(self, path: str) -> Iterator[pq.ParquetFile]:
+        try:
+            with storage.inside(self.root, path).open("rb") as stream:
+                yield pq.ParquetFile(stream)
+        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+            state = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"
+            raise RunError(
+                f"{path} {state} in {self.root}. Delete {path.split('/')[0]}/ and repeat the run's command."
+            ) from None
+
+
+def _may_hold(column: pq.ColumnChunkMetaData, values: list[Any]) -> bool:
+    known = column.statistics
+    return bool(known and known.has_min_max) and any(known.min <= value <= known.max for value in values)
