@@ -3,7 +3,8 @@
 #     also: OUT=folder RECIPE=fineweb MIRROR=url WORKERS=8 ARGS='--set language.keep=[en]'
 #     and to train on it: TRAIN=124m SFT=chats.jsonl DPO=pairs.jsonl RANKS=8
 # make train                                     curate the sample, then pretrain, SFT and DPO with `tiny`
-# make test | test-gpu | lint | bench | bench-train | models
+# make dashboard                                 look at every run under runs/; also DIRS=... PORT=8787
+# make test | test-gpu | lint | bench | bench-train | bench-dashboard | models
 
 PYTHON ?= python3
 SHARED ?= ../shared
@@ -15,7 +16,7 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(WORKERS),--workers '$(WORKERS)') $(if $(TRAIN),--train '$(TRAIN)') $(if $(SFT),--sft '$(SFT)') \
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
-.PHONY: crawl-snapshot train setup test test-gpu lint bench bench-train models
+.PHONY: crawl-snapshot train dashboard setup test test-gpu lint bench bench-train bench-dashboard models
 
 crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train)
 ifdef SNAPSHOT
@@ -30,6 +31,10 @@ train: .venv/installed-train
 	$(BIN)/python -m training.sample runs/synthetic-chats
 	@$(MAKE) --no-print-directory crawl-snapshot TRAIN='$(or $(TRAIN),tiny)' \
 		SFT='$(or $(SFT),runs/synthetic-chats/chats.jsonl)' DPO='$(or $(DPO),runs/synthetic-chats/pairs.jsonl)'
+
+dashboard: setup
+	@mkdir -p runs
+	$(BIN)/crawlmill dashboard $(or $(DIRS),runs) $(if $(PORT),--port '$(PORT)') $(ARGS)
 
 setup: .venv/installed
 
@@ -50,6 +55,9 @@ bench: setup .venv-datatrove/installed
 
 bench-train: .venv/installed-dev
 	$(BIN)/python benchmarks/train_speed.py $(ARGS)
+
+bench-dashboard: setup
+	$(BIN)/python benchmarks/dashboard_scale.py $(ARGS)
 
 models: .venv/installed-dev
 	$(BIN)/python -m pipeline.extraction.train --data '$(SHARED)/data'

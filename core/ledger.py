@@ -28,8 +28,10 @@ def index_path(kind: str, first_key: int) -> str:
 
 
 class Ledger:
-    def __init__(self, root: UPath) -> None:
+    def __init__(self, root: UPath, confined: bool = False) -> None:
+        """`confined` follows no link out of the folder."""
         self.root = root
+        self.confined = confined
 
     def table(self, name: str) -> pa.Table:
         """One of the small tables in insights/."""
@@ -48,7 +50,7 @@ class Ledger:
                 break
         return self.by_id(found["id"][:most].to_pylist() or [wanted])
 
-    def by_id(self, ids: Iterable[str], folder: str = LEDGER) -> list[Row]:
+    def by_id(self, ids: Iterable[str], folder: str = LEDGER, columns: list[str] | None = None) -> list[Row]:
         """In the order of their ids. `folder` may be DOCUMENTS too."""
         firsts, paths = self._files[LEDGER]
         by_file = defaultdict(list)
@@ -58,7 +60,7 @@ class Ledger:
         return [
             row
             for path, wanted in by_file.items()
-            for table in self._scan(path, {"id": wanted})
+            for table in self._scan(path, {"id": wanted}, columns)
             for row in table.to_pylist()
         ]
 
@@ -92,13 +94,15 @@ class Ledger:
         path = index_path(kind, int(firsts[bisect_right(firsts, f"{key:016x}") - 1], 16))
         return self._scan(path, {"key": [key]} | ({} if page is None else {"page": [page]}))
 
-    def _scan(self, path: str, among: dict[str, list[Any]]) -> Iterator[pa.Table]:
+    def _scan(
+        self, path: str, among: dict[str, list[Any]], columns: list[str] | None = None
+    ) -> Iterator[pa.Table]:
         """The rows whose columns have these values. The file is sorted by them, so its statistics tell."""
         with self._open(path) as file:
             for number in range(file.num_row_groups):
                 group, names = file.metadata.row_group(number), file.schema.names
                 if all(_may_hold(group.column(names.index(n)), values) for n, values in among.items()):
-                    table = file.read_row_group(number, use_threads=False)
+                    table = file.read_row_group(number, columns, use_threads=False)
                     for name, values in among.items():
                         table = table.filter(pc.is_in(table[name], pa.array(values)))
                     if len(table):
@@ -107,7 +111,9 @@ class Ledger:
     @contextmanager
     def _open(self, path: str) -> Iterator[pq.ParquetFile]:
         try:
-            with storage.inside(self.root, path).open("rb") as stream:
+            with (storage.inside(self.root, path) if self.confined else self.root / path).open(
+                "rb"
+            ) as stream:
                 yield pq.ParquetFile(stream)
         except (OSError, ValueError, KeyError, pa.ArrowException) as error:
             state = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"

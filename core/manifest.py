@@ -79,6 +79,11 @@ class Manifest(StoredRecord):
     failed_files: list[FailedFile]
     files: list[StoredFile]
 
+    def shards_fingerprint(self, split: str) -> str:
+        """By content, so that a model's record finds its data wherever they are moved."""
+        shards = [file.sha256 for file in self.files if file.path.startswith(f"{split}/")]
+        return fingerprint(shards, self.tokenizer and self.tokenizer.fingerprint)
+
     def is_intact(self, folder: UPath) -> bool:
         """Whether every file is there with its size."""
         sizes: dict[str, int] = {}

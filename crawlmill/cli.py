@@ -58,6 +58,22 @@ def build_parser() -> argparse.ArgumentParser:
     report = command("report", "show a run's yield by stage")
     report.add_argument("folder", metavar="DIR")
     report.add_argument("--json", action="store_true", help="print report.json")
+    report.add_argument("--html", metavar="FILE", help="write one self-contained page to share")
+
+    dashboard = command("dashboard", "look at runs in a browser: yield, dropped pages, thresholds, training")
+    dashboard.add_argument("folders", nargs="+", metavar="DIR", help="runs, or folders that hold runs")
+    dashboard.add_argument(
+        "--port", type=int, default=8787, metavar="N", help="default 8787; 0 takes a free one"
+    )
+    dashboard.add_argument(
+        "--host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="beyond loopback, set CRAWLMILL_DASHBOARD_TOKEN",
+    )
+    dashboard.add_argument(
+        "--allow-host", action="append", default=[], metavar="NAME", help="another name that it is reached by"
+    )
 
     why = command("why", "say what became of a page, and why")
     why.add_argument("folder", metavar="DIR")

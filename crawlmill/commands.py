@@ -51,11 +51,22 @@ def run(options: Namespace) -> None:
 
 
 def report(options: Namespace) -> None:
-    stored = Report.load(storage.locate(options.folder))
+    root = storage.locate(options.folder)
+    stored = Report.load(root)
+    if options.html is not None:
+        from dashboard.shared_page import write_page
+
+        print(f"Wrote {write_page(root, options.html)}.", file=sys.stderr)
     if options.json:
         print(stored.to_json(), end="")
-    else:
+    elif options.html is None:
         _show(stored)
+
+
+def dashboard(options: Namespace) -> None:
+    from dashboard.server import serve
+
+    serve(options.folders, options.host, options.port, options.allow_host)
 
 
 def why(options: Namespace) -> None:

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from core.errors import UsageError
 
-_TRAIN = ("torch", "safetensors", "jinja2")
+_TRAIN = ("torch", "safetensors")
 
 
 def missing_for_training() -> list[str]:

@@ -4,7 +4,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-PACKAGES = ("core", "classifiers", "tokenizer", "pipeline", "training", "flows")
+PACKAGES = ("core", "classifiers", "tokenizer", "pipeline", "training", "dashboard", "flows")
 HOME = Path(__file__).resolve().parents[1]
 
 

@@ -20,6 +20,8 @@ class Rule:
     stage: str
     reason: Reason
     threshold: float | None
+    lowest: float | None  # that the setting takes
+    highest: float | None
     stricter_is_exact: bool
     looser_is_exact: bool
 
@@ -51,15 +53,28 @@ def rules_of(stages: Sequence[Stage]) -> list[Rule]:
                     after.has_threshold for after in stage.reasons[number:]
                 )
                 threshold = getattr(stage.settings, reason.setting or "")
-                rules.append(Rule(stage.name, reason, threshold, stricter, stricter and not unmeasured))
+                bounds = _bounds(stage, reason.setting or "")
+                rules.append(
+                    Rule(stage.name, reason, threshold, *bounds, stricter, stricter and not unmeasured)
+                )
     return rules
+
+
+def _bounds(stage: Stage, setting: str) -> tuple[float | None, float | None]:
+    limits = stage.settings_type.model_fields[setting].metadata
+    lowest, highest = (
+        next((getattr(x, end) for x in limits if hasattr(x, end)), None) for end in ("ge", "le")
+    )
+    return lowest, highest
 
 
 def rules_table(rules: Sequence[Rule], ledger: pa.Schema) -> pa.Table:
     texts = ("setting", "stage", "reason", "meaning", "measure", "drops_if")
     flags = ("whole_numbers", "stricter_is_exact", "looser_is_exact")
     schema = (
-        dict.fromkeys(texts, pa.string()) | {"threshold": pa.float64()} | dict.fromkeys(flags, pa.bool_())
+        dict.fromkeys(texts, pa.string())
+        | dict.fromkeys(("threshold", "lowest", "highest"), pa.float64())
+        | dict.fromkeys(flags, pa.bool_())
     )
     rows = [
         vars(rule.reason)

@@ -13,8 +13,9 @@ from upath import UPath
 from core import storage
 from core.errors import UsageError
 from core.markdown import TextTable, escaped, markdown_table
+from core.training_folder import RECORD_FILE
 from training.accounts import devices
-from training.accounts.record import RECORD_FILE, DataUsed, StageRecord, TrainingRecord, read_versioned
+from training.accounts.record import DataUsed, StageRecord, TrainingRecord, read_versioned
 
 EVALUATIONS_FILE = "evaluations.json"
 NAMED = 10  # inputs or languages

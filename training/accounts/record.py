@@ -10,12 +10,7 @@ from core import storage
 from core.errors import UsageError
 
 FORMAT_VERSION = 1  # of the training folder: this record, checkpoints, metrics and events
-RECORD_FILE, METRICS_FILE, EVENTS_FILE, MODEL_FOLDER = (
-    "training.json",
-    "metrics.jsonl",
-    "events.jsonl",
-    "model",
-)
+MODEL_FOLDER = "model"
 
 Stage = Literal["pretrain", "sft", "dpo"]
 

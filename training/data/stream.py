@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from core.errors import UsageError
-from core.manifest import fingerprint
 from core.shards import TRAIN
 from training.data.shard_files import LABELS, MappedShard, check_size, load_manifest, open_shard
 from training.ops.cross_entropy import IGNORED
@@ -55,7 +54,7 @@ class TokenStream:
         self.verify(every=len(self._shards) // SCHEMAS_CHECKED_AT_START + 1)
         self._sizes = np.array([shard.tokens or 0 for shard in self._shards], np.int64)
         self.tokens = int(self._sizes.sum())  # in one pass
-        self.fingerprint = fingerprint([shard.sha256 for shard in self._shards], self.tokenizer.fingerprint)
+        self.fingerprint = self.manifest.shards_fingerprint(split)
         self._start_caches()
 
     def verify(self, every: int = 1) -> None:

@@ -7,8 +7,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
+from core.training_folder import RECORD_FILE
 from training.accounts.card import EVALUATIONS_FILE, write_card
-from training.accounts.record import FORMAT_VERSION, RECORD_FILE, read_versioned
+from training.accounts.record import FORMAT_VERSION, read_versioned
 
 
 def recorded(model_folder: Path) -> list[dict[str, Any]]:

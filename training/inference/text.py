@@ -11,8 +11,9 @@ import pydantic
 from upath import UPath
 
 from core import storage
+from core.training_folder import RECORD_FILE
 from tokenizer.vocabulary import Tokenizer
-from training.accounts.record import RECORD_FILE, TrainingRecord
+from training.accounts.record import TrainingRecord
 
 _UNFINISHED = "\ufffd"  # what a part of a character decodes to
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

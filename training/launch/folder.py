@@ -12,20 +12,22 @@ from core import storage
 from core.errors import UsageError
 from core.lease import Lease
 from core.manifest import Manifest
-from training.accounts.record import (
+from core.status import LEASE
+from core.training_folder import (
     EVENTS_FILE,
-    FORMAT_VERSION,
     METRICS_FILE,
-    MODEL_FOLDER,
+    PLAN_FILE,
     RECORD_FILE,
-    read_versioned,
+    DataSource,
+    TrainingOutline,
 )
+from training.accounts.record import FORMAT_VERSION, MODEL_FOLDER, read_versioned
 from training.config.presets import to_yaml
-from training.launch.job import WORK_FOLDER, Job
+from training.launch.job import Job
 from training.loop.state import CHECKPOINTS_FOLDER, whole_checkpoints
 from training.model.hub_config import CONFIG_FILE
 
-PLAN_FILE, SETTINGS_FILE = "plan.json", "settings.yaml"
+SETTINGS_FILE = "settings.yaml"
 OVERWRITTEN = (
     PLAN_FILE,
     SETTINGS_FILE,
@@ -55,15 +57,30 @@ def check_folder(out: Path, identity: dict[str, Any]) -> None:
 
 @contextmanager
 def claimed(job: Job) -> Iterator[None]:
-    with Lease(UPath(job.out / WORK_FOLDER / "lease.json")):
+    with Lease(UPath(job.out / LEASE)):
         check_folder(job.out, job.identity)
         if (plan := _stored_plan(job.out)) and _change(plan["identity"], job.identity):
             (job.out / EVENTS_FILE).unlink(missing_ok=True)  # of a run that saved nothing
-        storage.write_json(
-            UPath(job.out / PLAN_FILE), {"format_version": FORMAT_VERSION, "identity": job.identity}
-        )
+        plan = {
+            "format_version": FORMAT_VERSION,
+            "identity": job.identity,
+            "outline": _outline(job).model_dump(),
+        }
+        storage.write_json(UPath(job.out / PLAN_FILE), plan)
         storage.write_bytes(UPath(job.out / SETTINGS_FILE), to_yaml(job.settings))
         yield
+
+
+def _outline(job: Job) -> TrainingOutline:
+    stages = [*((record.stage, record.data) for record in job.lineage()), (job.settings.stage, job.data)]
+    return TrainingOutline(
+        stage=job.settings.stage,
+        steps=job.schedule.steps,
+        parameters=job.shape.parameters,
+        device=job.hardware.name,
+        ranks=job.ranks,
+        data=[DataSource(stage=stage, **used.model_dump()) for stage, data in stages for used in data],
+    )
 
 
 def _stored_plan(out: Path) -> dict[str, Any] | None:

@@ -8,15 +8,9 @@ from typing import Any
 import pydantic
 
 from core.manifest import fingerprint
+from core.training_folder import RECORD_FILE
 from tokenizer.vocabulary import Tokenizer
-from training.accounts.record import (
-    MODEL_FOLDER,
-    RECORD_FILE,
-    DataUsed,
-    StageRecord,
-    TrainingRecord,
-    read_versioned,
-)
+from training.accounts.record import MODEL_FOLDER, DataUsed, StageRecord, TrainingRecord, read_versioned
 from training.config.schedule import Schedule, Stretch
 from training.config.settings import TrainSettings
 from training.data.sources import Source

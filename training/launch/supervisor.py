@@ -23,8 +23,9 @@ from unittest import mock
 import psutil
 
 from core.errors import RunError
+from core.training_folder import EVENTS_FILE
 from training.accounts.journal import Journal
-from training.accounts.record import EVENTS_FILE, TrainingRecord
+from training.accounts.record import TrainingRecord
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
 from training.launch.signals import stop_on_signals

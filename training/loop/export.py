@@ -16,8 +16,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
+from core.training_folder import RECORD_FILE
 from training.accounts.card import write_card
-from training.accounts.record import RECORD_FILE, StageRecord, TrainingRecord, Usage
+from training.accounts.record import StageRecord, TrainingRecord, Usage
 from training.data.sources import TokenSource
 from training.launch.job import WORK_FOLDER
 from training.loop.passes import losses_by_group

@@ -10,8 +10,9 @@ from core.config import user_path
 from core.errors import UsageError
 from core.manifest import fingerprint
 from core.models import fetch_first_from_hub, fetch_from_hub, is_hub_id
+from core.training_folder import EVENTS_FILE, METRICS_FILE
 from tokenizer import sources
-from training.accounts.record import EVENTS_FILE, METRICS_FILE, MODEL_FOLDER
+from training.accounts.record import MODEL_FOLDER
 from training.model.hub_weights import INDEX_FILE, WEIGHTS_FILE, check_weights, weight_files
 from training.model.shape import RopeScaling, Shape
 

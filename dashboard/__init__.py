@@ -1,0 +1,1 @@
+"""The web pages and JSON routes, read from run folders."""

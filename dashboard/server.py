@@ -1,0 +1,72 @@
+"""Check the call, take the port, and serve until interrupted."""
+
+import contextlib
+import ipaddress
+import os
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+
+import uvicorn
+from upath import UPath
+
+from core import storage
+from core.errors import UsageError
+from dashboard.app import create_app
+from dashboard.catalog import Catalog
+from dashboard.guards import LOOPBACK_NAMES, Guard
+
+TOKEN_VARIABLE = "CRAWLMILL_DASHBOARD_TOKEN"
+SHORTEST_TOKEN = 16
+
+
+def serve(folders: Sequence[str], host: str, port: int, other_names: Sequence[str]) -> None:
+    catalog = Catalog([_folder(name) for name in folders])
+    if not 0 <= port < 1 << 16:
+        raise UsageError(f"--port takes a number from 0 to 65535, not {port}.")
+    try:
+        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        guard = guard_for(str(address[0]), [host, *other_names], os.environ.get(TOKEN_VARIABLE, "").strip())
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(
+            f"cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+        ) from None
+
+    shown, port = listener.getsockname()[:2]
+    shown = socket.gethostname() if ipaddress.ip_address(shown).is_unspecified else shown
+    print(f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/", flush=True)
+    print("The dashboard is at this address. Ctrl-C stops it.", file=sys.stderr)
+    config = uvicorn.Config(
+        create_app(catalog, guard), log_level="warning", ws="none", timeout_graceful_shutdown=5
+    )
+    signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # uvicorn raises the signal again when it is done
+    with listener, contextlib.suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def guard_for(address: str, names: Sequence[str], token: str) -> Guard:
+    exposed = not ipaddress.ip_address(address).is_loopback
+    if (exposed or token) and len(token) < SHORTEST_TOKEN:
+        cause = (
+            f"{address} is beyond loopback, where others could read the runs"
+            if exposed
+            else "the token is short"
+        )
+        raise UsageError(
+            f"{cause}. Set {TOKEN_VARIABLE} to a secret of {SHORTEST_TOKEN} or more characters, "
+            "such as `openssl rand -hex 16` prints."
+        )
+    own = [address, *names, *([socket.gethostname()] if exposed else [])]
+    return Guard(LOOPBACK_NAMES | {name.strip("[]").lower() for name in own}, token or None, exposed)
+
+
+def _folder(name: str) -> UPath:
+    folder = storage.locate(name)
+    if not name.strip() or not folder.is_dir():
+        raise UsageError(f"{name!r} is not a folder. Give a run's --out, or a folder that holds runs.")
+    return folder

@@ -1,0 +1,1 @@
+"""One module for each view: the figures that its page shows, as JSON values."""
