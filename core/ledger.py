@@ -36,19 +36,19 @@ class Ledger:
     def table(self, name: str) -> pa.Table:
         """One of the small tables in insights/."""
         with self._open(table_path(name)) as file:
-            return file.read()
+            return file.read(use_threads=False)
 
     def find(self, wanted: str, most: int) -> list[Row]:
         """The records with just this URL, or else with another spelling of it, or else with this id."""
         _, key, page = keys_of(wanted)
-        found = pa.table({"id": [], "url": []})
-        for table in self._indexed("pages", key, page):
-            same = table.filter(pc.equal(table["url"], wanted))
-            if len(same) or not len(found):
-                found = same if len(same) else table
-            if len(same):
+        ids: list[str] = []
+        others: list[str] = []
+        for table in self._indexed("pages", key, page, ["key", "page", "id", "url"]):
+            ids += table["id"].filter(pc.equal(table["url"], wanted))[:most].to_pylist()
+            others = others or table["id"][:most].to_pylist()
+            if len(ids) >= most:
                 break
-        return self.by_id(found["id"][:most].to_pylist() or [wanted])
+        return self.by_id(ids[:most] or others or [wanted])
 
     def by_id(self, ids: Iterable[str], folder: str = LEDGER, columns: list[str] | None = None) -> list[Row]:
         """In the order of their ids. `folder` may be DOCUMENTS too."""
@@ -68,17 +68,22 @@ class Ledger:
         """The rows of the funnel for one site. Empty if it has no record."""
         return pa.concat_tables([self.table("sites")[:0], *self._indexed("sites", keys_of(site)[1])])
 
-    def site_pages(self, site: str, most: int, **equal: str | None) -> list[Row]:
-        """Some of a site's pages, as good as random. `equal` gives values that their columns must have."""
+    def site_pages(self, site: str, most: int) -> list[Row]:
+        """Some of a site's pages, as good as random."""
+        return _first(self._indexed("pages", keys_of(site)[1]), most, ["key", "page"])
+
+    def site_ids(self, site: str, most: int, equal: dict[str, str | None]) -> list[str]:
+        """Of some of the site's pages whose columns have these values."""
         wanted = pc.scalar(True)
         for name, value in equal.items():
             wanted &= pc.field(name).is_null() if value is None else pc.field(name) == value
-        rows: list[Row] = []
-        for table in self._indexed("pages", keys_of(site)[1]):
-            rows += table.filter(wanted).drop_columns(["key", "page"])[: most - len(rows)].to_pylist()
-            if len(rows) == most:
-                break
-        return rows
+        tables = self._indexed("pages", keys_of(site)[1], columns=["key", "id", *equal])
+        return [row["id"] for row in _first((table.filter(wanted) for table in tables), most, [])]
+
+    def excerpts(self, ids: Iterable[str | None]) -> dict[str, Row]:
+        """Of those documents that are in the run's sample."""
+        tables = self._scan(table_path("excerpts"), {"id": sorted(set(filter(None, ids)))})
+        return {row["id"]: row for table in tables for row in table.to_pylist()}
 
     @functools.cached_property
     def _files(self) -> dict[str, tuple[list[str], list[str]]]:
@@ -89,18 +94,21 @@ class Ledger:
             found[folder] = own["first"].to_pylist(), own["path"].to_pylist()
         return found
 
-    def _indexed(self, kind: str, key: int, page: int | None = None) -> Iterator[pa.Table]:
+    def _indexed(
+        self, kind: str, key: int, page: int | None = None, columns: list[str] | None = None
+    ) -> Iterator[pa.Table]:
         firsts = self._files[INDEX][0]
         path = index_path(kind, int(firsts[bisect_right(firsts, f"{key:016x}") - 1], 16))
-        return self._scan(path, {"key": [key]} | ({} if page is None else {"page": [page]}))
+        return self._scan(path, {"key": [key]} | ({} if page is None else {"page": [page]}), columns)
 
     def _scan(
         self, path: str, among: dict[str, list[Any]], columns: list[str] | None = None
     ) -> Iterator[pa.Table]:
         """The rows whose columns have these values. The file is sorted by them, so its statistics tell."""
         with self._open(path) as file:
-            for number in range(file.num_row_groups):
-                group, names = file.metadata.row_group(number), file.schema.names
+            names, footer = file.schema.names, file.metadata
+            for number in range(footer.num_row_groups):
+                group = footer.row_group(number)
                 if all(_may_hold(group.column(names.index(n)), values) for n, values in among.items()):
                     table = file.read_row_group(number, columns, use_threads=False)
                     for name, values in among.items():
@@ -125,3 +133,10 @@ class Ledger:
 def _may_hold(column: pq.ColumnChunkMetaData, values: list[Any]) -> bool:
     known = column.statistics
     return bool(known and known.has_min_max) and any(known.min <= value <= known.max for value in values)
+
+
+def _first(tables: Iterator[pa.Table], most: int, without: list[str]) -> list[Row]:
+    rows: list[Row] = []
+    while len(rows) < most and (table := next(tables, None)) is not None:
+        rows += table.drop_columns(without)[: most - len(rows)].to_pylist()
+    return rows

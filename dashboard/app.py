@@ -1,10 +1,13 @@
 """The routes."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
 import orjson
+from anyio import to_thread
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
@@ -20,6 +23,7 @@ from dashboard.views import monitoring, pages, runs, training, what_if, yields
 
 STATIC = Path(__file__).parent / "static"
 VIEWS = ("/", "/yield", "/pages", "/what-if", "/monitoring", "/training")
+REQUESTS_AT_ONCE = 3
 
 api = APIRouter()
 
@@ -143,6 +147,13 @@ def _plain_error(_: Request, error: Exception) -> Response:
     )
 
 
+@asynccontextmanager
+async def _few_at_once(_: FastAPI) -> AsyncIterator[None]:
+    """Each thread keeps memory of its own, and more of them would answer no sooner."""
+    to_thread.current_default_thread_limiter().total_tokens = REQUESTS_AT_ONCE
+    yield
+
+
 def create_app(catalog: Catalog, guard: Guard) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from a CDN.
     app = FastAPI(
@@ -151,6 +162,7 @@ def create_app(catalog: Catalog, guard: Guard) -> FastAPI:
         openapi_url="/api/openapi.json",
         docs_url=None,
         redoc_url=None,
+        lifespan=_few_at_once,
     )
     app.state.catalog = catalog
     app.middleware("http")(guard.__call__)

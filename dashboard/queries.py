@@ -15,7 +15,7 @@ DAMAGE = (CrawlmillError, OSError, ValueError, KeyError, TypeError, pa.ArrowExce
 
 @functools.cache
 def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
+    database = duckdb.connect(
         config={
             "threads": 2,
             "memory_limit": "400MB",
@@ -23,9 +23,9 @@ def _database() -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            "enable_external_access": False,
         }
     )
+    return database.execute("SET enable_external_access = false; SET lock_configuration = true")
 
 
 def select(query: str, values: Row | None = None, /, **tables: pa.Table) -> pa.Table:
@@ -33,7 +33,7 @@ def select(query: str, values: Row | None = None, /, **tables: pa.Table) -> pa.T
     with _database().cursor() as cursor:
         for name, table in tables.items():
             cursor.register(name, table)
-        return cursor.execute(query, values).to_arrow_table()
+        return cursor.sql(query, params=values).to_arrow_table()
 
 
 def rows(query: str, values: Row | None = None, /, **tables: pa.Table) -> list[Row]:
@@ -45,4 +45,7 @@ def plain_cause(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError):
         return f"a file of this run cannot be read: {error.strerror or error}."
-    return "this run's files are damaged, or were replaced just now. Repeat its command to write them again."
+    return (
+        f"this run's files are damaged, or were replaced just now ({type(error).__name__}). "
+        "Repeat its command to write them again."
+    )

@@ -29,6 +29,7 @@ def serve(folders: Sequence[str], host: str, port: int, other_names: Sequence[st
         family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
         guard = guard_for(str(address[0]), [host, *other_names], os.environ.get(TOKEN_VARIABLE, "").strip())
         listener = socket.create_server(address, family=family)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each answer waits 40 ms
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UsageError(

@@ -19,7 +19,6 @@ from dashboard.queries import Row
 
 READ_BYTES = 4 << 20
 TAIL_BYTES = 256 << 10
-MOST_METRICS = 64
 
 
 @dataclass
@@ -93,10 +92,11 @@ class _MetricsLog:
             return self._table
 
     def _add(self, steps: list[Row]) -> None:
-        numeric = {name: None for row in steps for name, value in row.items() if type(value) in (int, float)}
-        names = list(dict.fromkeys([*self._table.column_names, *numeric]))[:MOST_METRICS]
-        columns = {name: pa.array([_number(row.get(name)) for row in steps], "f8") for name in names}
-        self._table = pa.concat_tables([self._table, pa.table(columns)], promote_options="default")
+        if steps:
+            new = pa.Table.from_struct_array(pa.array(steps))
+            numeric = [field.name for field in new.schema if field.type in (pa.int64(), pa.float64())]
+            new = pa.table({name: new[name].cast("f8", safe=False) for name in numeric})
+            self._table = pa.concat_tables([self._table, new], promote_options="default")
 
     def _forget(self) -> None:
         self._table, self._end, self._last_line = pa.table({"step": pa.array([], "f8")}), 0, b""
@@ -117,7 +117,3 @@ def _objects(lines: Iterable[bytes]) -> Iterator[Row]:
 
 def _is_step(row: Row) -> bool:
     return type(row.get("step")) is int
-
-
-def _number(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) else None

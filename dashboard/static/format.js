@@ -9,7 +9,7 @@ export const measure = orDash((value) => (Number.isInteger(value) ? whole(value)
 export const percent = orDash((share) => `${(100 * share).toFixed(1)}%`);
 export const signed = (value, format = count) => (value > 0 ? "+" : value < 0 ? "−" : "") + format(Math.abs(value));
 export const rough = orDash((value) => (value < 100 ? threeDigits(value) : whole(value)));
-export const dollars = orDash((value) => (value > 0 && value < 0.005 ? "under $0.01" : `$${value < 100 ? value.toFixed(2) : whole(value)}`));
+export const dollars = orDash((value) => `$${value > 0 && value < 0.01 ? digits({ maximumSignificantDigits: 1 })(value) : value < 100 ? value.toFixed(2) : whole(value)}`);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export const bytes = orDash((value) => {

@@ -1,9 +1,6 @@
 """The documents behind the counts: samples, twins, removed lines, and any URL's fate."""
 
-from collections.abc import Iterable
 
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from core.ledger import DOCUMENTS
 from core.report import ReasonYield, Report
@@ -41,8 +38,8 @@ def samples(run: CurationRun, stage: str | None, reason: str | None, chosen: Sli
         labels = {
             name: None if value == UNLABELLED else value for name, value in chosen.labels.items() if value
         }
-        pages = run.ledger.site_pages(chosen.site, CAPTURES_SHOWN, **fate, **labels)
-        documents = _from_ledger(run, run.ledger.by_id(page["id"] for page in pages))
+        ids = run.ledger.site_ids(chosen.site, min(CAPTURES_SHOWN, found["count"]), fate | labels)
+        documents = _from_ledger(run, run.ledger.by_id(ids))
     else:
         query = f"SELECT id, value FROM samples WHERE {_HAS_FATE} AND {IN_SLICE} ORDER BY draw LIMIT $most"
         values = fate | chosen.labels | {"most": run.report.monitor.samples}
@@ -57,9 +54,8 @@ def samples(run: CurationRun, stage: str | None, reason: str | None, chosen: Sli
 
 def with_excerpts(run: CurationRun, sampled: list[Row]) -> list[Row]:
     """Each row, which has an `id`, with its document's fate, text and twin."""
-    excerpts = run.ledger.table("excerpts")
-    own = _by_id(excerpts, (row["id"] for row in sampled))
-    twins = {id: _shown(row) for id, row in _by_id(excerpts, (row["twin"] for row in own.values())).items()}
+    own = run.ledger.excerpts(row["id"] for row in sampled)
+    twins = {id: _shown(row) for id, row in run.ledger.excerpts(row["twin"] for row in own.values()).items()}
     return [_shown(own[row["id"]]) | row | {"twin": twins.get(own[row["id"]]["twin"])} for row in sampled]
 
 
@@ -83,7 +79,7 @@ def _from_ledger(run: CurationRun, records: list[Row]) -> list[Row]:
     """With every column of the ledger. The text is a kept document's own, or else the sample's."""
     twins = {row["id"]: row for row in run.ledger.by_id(row["twin"] for row in records if row["twin"])}
     everyone = [*records, *twins.values()]
-    texts = _by_id(run.ledger.table("excerpts"), (row["id"] for row in everyone))
+    texts = run.ledger.excerpts(row["id"] for row in everyone)
     kept = [row["id"] for row in everyone if not row["reason"]]
     texts |= {row["id"]: row for row in run.ledger.by_id(kept, DOCUMENTS, ["id", "text"])}
 
@@ -99,11 +95,6 @@ def _from_ledger(run: CurationRun, records: list[Row]) -> list[Row]:
     return [
         shown(row) | {"twin": shown(twins[row["twin"]]) if row["twin"] in twins else None} for row in records
     ]
-
-
-def _by_id(table: pa.Table, ids: Iterable[str | None]) -> dict[str, Row]:
-    found = table.filter(pc.is_in(table["id"], pa.array(ids, pa.string())))
-    return {row["id"]: row for row in found.to_pylist()}
 
 
 def _shown(row: Row) -> Row:

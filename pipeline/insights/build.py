@@ -33,7 +33,7 @@ INSIGHTS_VERSION = 1  # raise it when the same ledger gives other tables
 INDEX_PARTITION_BYTES = 128 << 20
 MERGED_AT_ONCE = 64
 MOST_SAMPLING_TASKS = 256
-EXCERPTS_IN_A_GROUP = 256
+EXCERPTS_IN_A_GROUP = 128
 SHOWN = ["id", "url", *SLICES, "twin", "text_bytes"]
 
 Tables = dict[str, Piece]  # by the name of an aggregate

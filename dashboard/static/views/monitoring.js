@@ -28,6 +28,8 @@ export async function render(visit) {
 const alarmOf = (run, stage) => run.alarms.find((alarm) => alarm.stage === stage);
 
 function trend(visit, runs, stages) {
+  const isAlone = (run) => run.snapshot && runs.filter((other) => other.snapshot === run.snapshot).length === 1;
+  const label = (run) => (isAlone(run) ? run.snapshot : run.name.split("/").at(-1)).replace("CC-MAIN-", "");
   const datasets = stages.map((stage, n) => {
     const tone = stage === TOTAL ? colour("text") : seriesColour(n);
     return {
@@ -37,7 +39,7 @@ function trend(visit, runs, stages) {
   });
   const { element } = chart(visit, "Yield by stage across snapshots", {
     type: "line",
-    data: { labels: runs.map((run) => run.snapshot?.replace("CC-MAIN-", "") ?? run.name), datasets },
+    data: { labels: runs.map(label), datasets },
     options: {
       layout: { padding: { top: 10 } },
       scales: { x: { offset: true, grid: { display: false } }, y: axis((share) => `${Number((100 * share).toFixed(1))}%`, "Kept", { max: 1 }) },
@@ -67,20 +69,20 @@ async function comparison(visit, everything, alike) {
   const [a, b] = [visit.parameters.a ?? latest[0], visit.parameters.b ?? latest[1]];
   const choose = (side, chosen) => picker(side.toUpperCase(), names.map((name) => [name, name]), chosen, (name) => go(visit.with({ a, b, [side]: name })));
   const content = await visit.get("/api/compare", { a, b }).then(
-    ({ stages, differences }) => h("div.columns.halves", null, stageTable(stages), differenceTable(differences)),
+    ({ stages, differences }) => h("div.columns.halves", null, differenceTable(differences), stageTable(stages)),
     (error) => notice(error.message));
   return card("Compare two runs", h("div.controls", null, choose("a", a), choose("b", b)), content);
 }
 
 function stageTable(stages) {
   const columns = [["Kept by stage, dropped by reason", "name"], ["A", "number"], ["B", "number"], ["Change", "number"]];
-  const points = (value) => `${(100 * value).toFixed(1)} pt`;
+  const change = (a, b) => format.signed(Math.round(1000 * (b - a)) / 10, (points) => `${points.toFixed(1)} pt`);
+  const pair = (shares) => [...shares.map(format.percent), shares.every(Number.isFinite) ? change(...shares) : "–"];
   const rows = stages.filter((stage) => stage.reasons.length || stage.name === TOTAL).flatMap(({ name, share, reasons, in: entered }) => [
-    [h("strong", null, name), ...share.map(format.percent), share.includes(null) ? "–" : format.signed(share[1] - share[0], points)],
+    [h("strong", null, name), ...pair(share)],
     ...reasons.map(({ name: reason, dropped }) => {
-      const shares = dropped.map((count, n) => (count === null ? NaN : count / entered[n]));
-      const change = shares[1] - shares[0];
-      return h("tr.reason", null, tableCells(columns, [reason, ...dropped.map(format.count), Number.isFinite(change) ? format.signed(change, points) : "–"]));
+      const shares = dropped.map((count, n) => (count === null ? null : count / entered[n]));
+      return h("tr.reason", { title: `${dropped.map(format.count).join(" and ")} documents` }, tableCells(columns, [reason, ...pair(shares)]));
     }),
   ]);
   return table(columns, rows);

@@ -63,7 +63,7 @@ async function samples(visit, scope) {
       reason && h("p", null, `${reason.meaning[0].toUpperCase()}${reason.meaning.slice(1)}.`, setting,
         reason.drops_if && link("/what-if", { run: scope.run, setting: reason.setting }, "Try another threshold")),
       slices.length > 0 && h("div.controls", null, slices),
-      note(`A random ${format.count(documents.length)} of ${format.plural(count, "document")}. Long texts are cut.`,
+      note(`${documents.length < count ? `A random ${documents.length} of` : "All"} ${format.plural(count, "document")}. Long texts are cut.`,
         documents.some((page) => page.twin) && " Marked words are not in the twin.")),
     documents.map((page) => documentCard(scope.run, page, reason)),
   ];

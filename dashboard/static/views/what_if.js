@@ -75,7 +75,7 @@ function outcomeStats({ outcome, rule }) {
   const change = outcome.documents - outcome.documents_now;
   return [
     stats(
-      stat("Documents kept", about + format.count(outcome.documents), `${format.signed(change)} from ${format.count(outcome.documents_now)}`),
+      stat("Documents kept", about + format.count(outcome.documents), change ? `${format.signed(change)} from ${format.count(outcome.documents_now)}` : "as in this run"),
       stat("Yield", about + format.percent(outcome.documents / outcome.records), `now ${format.percent(outcome.documents_now / outcome.records)}`),
       stat(`Passing ${rule.stage}`, format.count(outcome.stage_kept), `now ${format.count(outcome.stage_kept_now)}`),
       stat("Tokens", outcome.tokens_change ? `≈ ${format.signed(outcome.tokens_change, format.compact)}` : "no change", "estimated, before the mix")),
