@@ -39,7 +39,9 @@ async function show() {
 
 function chooseRun(own, kind) {
   const choices = own.runs.filter((run) => run.kind === kind);
-  const usual = choices.findLast((run) => run.state === "finished") ?? choices.find((run) => run.state === "running") ?? choices[0];
+  const newest = choices.filter((run) => run.state === "finished").toSorted((a, b) => (b.finished ?? "").localeCompare(a.finished ?? ""))[0];
+  const running = choices.find((run) => run.state === "running");
+  const usual = (kind === "training" ? running ?? newest : newest ?? running) ?? choices[0];
   if (!own.parameters.run && !usual) throw new Error(`there is no ${kind} run in the dashboard's folders yet.`);
   own.remember({ run: own.parameters.run ?? usual.name });
   if (choices.some((run) => run.name === own.parameters.run)) lastRun[kind] = own.parameters.run;

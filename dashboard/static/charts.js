@@ -19,6 +19,6 @@ export function chart(visit, description, { type, data, options, plugins }) {
 
 export const axis = (format, title, more = {}) => ({
   title: { display: Boolean(title), text: title },
-  ticks: { callback: (value) => format(value), maxTicksLimit: 8, maxRotation: 0 },
+  ticks: { callback: (value) => format(value), maxTicksLimit: 8, maxRotation: 0, includeBounds: false },
   ...more,
 });

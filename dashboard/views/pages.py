@@ -1,7 +1,5 @@
 """The documents behind the counts: samples, twins, removed lines, and any URL's fate."""
 
-
-
 from core.ledger import DOCUMENTS
 from core.report import ReasonYield, Report
 from core.urls import keys_of

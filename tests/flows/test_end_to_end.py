@@ -63,7 +63,7 @@ def eventually(condition):
 
 
 def test_two_workers_beside_a_users_own_modules_and_nothing_left_running(sample_mirror, sample_run, tmp_path):
-    for name in ("pipeline", "tokenizer", "core", "flows", "classifiers"):
+    for name in ("pipeline", "tokenizer", "core", "flows", "classifiers", "dashboard"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')\n")
     call = [*SAMPLE, "--mirror", os.path.relpath(sample_mirror, tmp_path), "--out", "out", "--workers", 2]
     command = Command([CRAWLMILL, *call], tmp_path).finish()
@@ -161,6 +161,26 @@ def test_named_services_record_a_failed_flow_and_its_resumption(running, sample_
     eventually(
         lambda: any(run["name"].startswith("minhash keys") for run in prefect_runs(running, "task_runs"))
     )
+
+
+def test_the_flow_run_shows_the_yield_and_an_alarm_fails_it_before_training(running, tmp_path):
+    source = write_jsonl(tmp_path / "a.jsonl", ["one text", "one text", "one text", "another"])
+    call = [CRAWLMILL, "run", source, "--out", "out", "--offline", "--only", "minhash", "--train", "tiny"]
+    alarm = ["--set", "monitor.bands.minhash=[0.9,1]", "--set", "monitor.on_alarm=fail"]
+    message = "minhash kept 50.0% (2 of 4), outside its band of 90% to 100%"
+    assert message in Command([*call, *alarm], tmp_path, running).finish(1).err
+    assert (tmp_path / "out/manifest.json").exists() and not (tmp_path / "out/pretrain").exists()
+
+    [flow] = [
+        r for r in prefect_runs(running, "flow_runs") if r["parameters"]["out"] == str(tmp_path / "out")
+    ]
+    assert (flow["state_type"], flow["tags"]) == ("FAILED", ["yield-alarm"])
+    own = [
+        artifact for artifact in prefect_runs(running, "artifacts") if artifact["flow_run_id"] == flow["id"]
+    ]
+    tables = {artifact["key"]: json.loads(artifact["data"]) for artifact in own}
+    assert [row["kept"] for row in tables["crawlmill-yield"]] == ["4", "4", "2", "2"]
+    assert [row["message"] for row in tables["crawlmill-yield-alarms"]] == [message]
 
 
 def test_the_real_mirror_gives_the_same_from_a_folder_and_over_http(running, tmp_path):

@@ -65,8 +65,8 @@ function funnelTable(funnel, unit, scope, raised) {
     const share = h(raised.some((alarm) => alarm.stage === stage.name) ? "span.flagged" : "span", null, format.percent(kept / entered));
     const cells = [h("strong", null, stage.name), bar({ kept: kept / whole, dropped: dropped / whole }), show(entered), show(dropped), show(kept), share];
     const reasons = stage.reasons.filter((reason) => reason.dropped.documents).map((reason) => {
-      const name = scope ? link("/pages", { ...scope, stage: stage.name, reason: reason.name }, reason.name) : reason.name;
-      const own = [h("span.name", null, name), reason.meaning, "", show(reason.dropped[unit]), "", ""];
+      const words = reason.name.split(/(?<=_)/).map((word) => [word, h("wbr")]);
+      const own = [scope ? link("/pages", { ...scope, stage: stage.name, reason: reason.name }, words) : words, reason.meaning, "", show(reason.dropped[unit]), "", ""];
       return h("tr.reason", { "data-reason": `${stage.name}/${reason.name}` }, tableCells(columns, own));
     });
     return [h("tr.stage", { "data-stage": stage.name }, tableCells(columns, cells)), ...reasons];
