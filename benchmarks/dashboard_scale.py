@@ -49,6 +49,7 @@ def main() -> int:
 
 
 def measure(run: Path) -> int:
+    duckdb.execute("SET enable_progress_bar = false")
     ledger = f"'{run}/ledger/*.parquet'"
     [(url,)] = duckdb.sql(f"SELECT max(url) FROM {ledger} WHERE twin IS NOT NULL").fetchall()
     funnel = f"SELECT stage, reason, language, domain, count(*), sum(size), sum(text_bytes) FROM {ledger}"

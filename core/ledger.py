@@ -1,7 +1,7 @@
 """Find records in a finished run, reading only the row groups that can hold them."""
 
 import functools
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -66,7 +66,10 @@ class Ledger:
 
     def site_counts(self, site: str) -> pa.Table:
         """The rows of the funnel for one site. Empty if it has no record."""
-        return pa.concat_tables([self.table("sites")[:0], *self._indexed("sites", keys_of(site)[1])])
+        key = keys_of(site)[1]
+        with self._open(self._index_file("sites", key)) as file:
+            empty = file.schema_arrow.empty_table()
+        return pa.concat_tables([empty, *self._indexed("sites", key)])
 
     def site_pages(self, site: str, most: int) -> list[Row]:
         """Some of a site's pages, as good as random."""
@@ -97,14 +100,17 @@ class Ledger:
     def _indexed(
         self, kind: str, key: int, page: int | None = None, columns: list[str] | None = None
     ) -> Iterator[pa.Table]:
+        among = {"key": [key]} | ({} if page is None else {"page": [page]})
+        return self._scan(self._index_file(kind, key), among, columns)
+
+    def _index_file(self, kind: str, key: int) -> str:
         firsts = self._files[INDEX][0]
-        path = index_path(kind, int(firsts[bisect_right(firsts, f"{key:016x}") - 1], 16))
-        return self._scan(path, {"key": [key]} | ({} if page is None else {"page": [page]}), columns)
+        return index_path(kind, int(firsts[bisect_right(firsts, f"{key:016x}") - 1], 16))
 
     def _scan(
         self, path: str, among: dict[str, list[Any]], columns: list[str] | None = None
     ) -> Iterator[pa.Table]:
-        """The rows whose columns have these values. The file is sorted by them, so its statistics tell."""
+        """The rows whose columns have these sorted values. The file is sorted too, so statistics tell."""
         with self._open(path) as file:
             names, footer = file.schema.names, file.metadata
             for number in range(footer.num_row_groups):
@@ -132,7 +138,9 @@ class Ledger:
 
 def _may_hold(column: pq.ColumnChunkMetaData, values: list[Any]) -> bool:
     known = column.statistics
-    return bool(known and known.has_min_max) and any(known.min <= value <= known.max for value in values)
+    if not (known and known.has_min_max):
+        return False
+    return bisect_left(values, known.min) < bisect_right(values, known.max)
 
 
 def _first(tables: Iterator[pa.Table], most: int, without: list[str]) -> list[Row]:

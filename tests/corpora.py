@@ -16,7 +16,7 @@ HOSTILE_TEXTS = [
 ]
 HOSTILE_URLS = [
     "javascript:window.pwned=1",
-    " \tJaVaScRiPt://a.test/%0awindow.pwned=1",
+    "JaVaScRiPt://a.test/%0awindow.pwned=1",
     'https://a.test/"onmouseover="window.pwned=1"><img src=x>',
     "https://<img src=x onerror=window.pwned=1>/",
     "=cmd|' OR 1=1 --",

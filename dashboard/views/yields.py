@@ -27,8 +27,8 @@ _WITH_UNITS = f"""
         SELECT coalesce(sum(text_bytes) / nullif(sum(size), 0), 0) AS text_share
         FROM whole WHERE text_bytes IS NOT NULL
     )
-    SELECT part.* EXCLUDE (size, text_bytes, tokens), size AS bytes, coalesce(tokens, round(
-        coalesce(text_bytes, if(stage = 'read', 0, size * text_share)) * coalesce(rate, $rate)
+    SELECT part.* EXCLUDE (size, tokens), size AS bytes, coalesce(tokens, round(
+        (coalesce(text_bytes, 0) + unextracted_size * text_share) * coalesce(rate, $rate)
     ))::BIGINT AS tokens
     FROM (FROM part WHERE {IN_SLICE}) part LEFT JOIN rates USING (language), extracted
 """
@@ -113,7 +113,7 @@ def _by(column: str, counts: pa.Table) -> list[Row]:
 
     query = f"""
         SELECT coalesce({column}, '{UNLABELLED}') AS name,
-            {amounts("true")} AS "in", {amounts("reason IS NULL")} AS kept
+            {amounts("true")} AS "in", {amounts("counts.kept")} AS kept
         FROM counts GROUP BY 1 ORDER BY sum(documents) DESC, 1 LIMIT {LARGEST_LISTED}"""
     return rows(query, counts=counts)
 

@@ -14,7 +14,7 @@ from pipeline.kernels.hashing import hash_strings, scramble
 from pipeline.tasks.sql import database
 
 SLICES = ["stage", "reason", "language", "domain"]
-AMOUNTS = ["size", "text_bytes", "tokens"]
+AMOUNTS = ["documents", "size", "text_bytes", "unextracted_size", "tokens"]
 SITES_LISTED, LINES_LISTED = 1000, 500
 SAMPLES_OF_A_SLICE = 2
 NO_EXCERPT = 1 << 62  # added to the draw of a document whose text is not kept, so that it comes last
@@ -26,6 +26,20 @@ _NEIGHBOUR = {"setting": _TEXT, "bin": _REAL, "value": _REAL, "id": _TEXT, "draw
 
 def sums(*columns: str) -> str:
     return ", ".join(f"sum({name})::BIGINT AS {name}" for name in columns)
+
+
+def funnel_rows(ledger: pa.Table) -> pa.Table:
+    """`unextracted_size` is of pages that were dropped before anyone could know how much text they have."""
+    is_page = pc.not_equal(ledger["stage"], "read").fill_null(True)
+    return (
+        ledger.select([*SLICES, "size", "text_bytes", "tokens"])
+        .append_column("kept", ledger["reason"].is_null())
+        .append_column("documents", pa.repeat(1, len(ledger)))
+        .append_column(
+            "unextracted_size",
+            pc.if_else(pc.and_(is_page, ledger["text_bytes"].is_null()), ledger["size"], 0),
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -40,9 +54,10 @@ class Aggregates:
         """Each reads `rows`, and gives rows that it could read again."""
         slices = ", ".join(SLICES)
         return {
-            "funnel": f"SELECT {slices}, {sums('documents', *AMOUNTS)} FROM rows GROUP BY ALL",
-            "sites": f"""FROM rows WHERE key IN (
-                SELECT key FROM rows GROUP BY key ORDER BY sum(documents) DESC, key LIMIT {SITES_LISTED})""",
+            "funnel": f"SELECT {slices}, kept, {sums(*AMOUNTS)} FROM rows GROUP BY ALL",
+            "sites": f"""SELECT key, site, language, domain, kept, {sums(*AMOUNTS)} FROM rows WHERE key IN (
+                SELECT key FROM rows GROUP BY key ORDER BY sum(documents) DESC, key LIMIT {SITES_LISTED}
+            ) GROUP BY ALL""",
             "histograms": f"""SELECT setting, bin, fate, {sums("documents", "text_bytes")}
                 FROM rows GROUP BY ALL""",
             "neighbours": """FROM rows QUALIFY
@@ -77,10 +92,9 @@ class Aggregates:
                 candidates = judged.filter(decided & shown[judged["row"].to_numpy()])
                 neighbours.append(_ends_of_bins(rule, candidates, ledger, draws))
         samples = ledger.select([*SLICES, "id", "twin"]).append_column("draw", pa.array(draws))
-        ones = pa.repeat(1, len(ledger))
         return self.merge(
             {
-                "funnel": [ledger.select([*SLICES, *AMOUNTS]).append_column("documents", ones)],
+                "funnel": [funnel_rows(ledger)],
                 "histograms": histograms,
                 "neighbours": neighbours,
                 "samples": [samples.append_column("value", own_measures(self.rules, ledger))],

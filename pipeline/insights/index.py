@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from core.ledger import index_path
 from core.urls import url_keys
-from pipeline.insights.aggregates import AMOUNTS, SLICES, Aggregates, sums
+from pipeline.insights.aggregates import AMOUNTS, SLICES, Aggregates, funnel_rows, sums
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.pieces import Piece, publish_parquet, read_batches, write_piece
 from pipeline.tasks.sql import database
@@ -15,7 +15,8 @@ ROWS_IN_A_GROUP = 16_384  # what one look-up reads
 
 
 def index_rows(ledger: pa.Table) -> pa.Table:
-    rows = ledger.select(["id", "url", *SLICES, *AMOUNTS]).filter(ledger["url"].is_valid())
+    rows = funnel_rows(ledger).append_column("id", ledger["id"]).append_column("url", ledger["url"])
+    rows = rows.filter(ledger["url"].is_valid())
     keys = url_keys(rows["url"].combine_chunks())
     return pa.table([*keys.columns, *rows.columns], [*keys.column_names, *rows.column_names])
 
@@ -38,7 +39,7 @@ def write_partition(
         sql.execute("CREATE TABLE pages AS FROM incoming")
         sql.execute(
             f"""CREATE TABLE rows AS
-            SELECT key, site, {slices}, count(*) AS documents, {sums(*AMOUNTS)} FROM pages GROUP BY ALL"""
+            SELECT key, site, {slices}, kept, {sums(*AMOUNTS)} FROM pages GROUP BY ALL"""
         )
         for kind, query in queries.items():
             reader = sql.sql(query).to_arrow_reader(ROWS_IN_A_GROUP)

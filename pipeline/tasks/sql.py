@@ -24,4 +24,4 @@ def database() -> Iterator["duckdb.DuckDBPyConnection"]:
             "autoinstall_known_extensions": False,
         }
         with duckdb.connect(config=config) as connection:
-            yield connection
+            yield connection.execute("SET enable_progress_bar = false")

@@ -30,13 +30,20 @@ def short_pages(tmp_path):
 
 
 def test_the_sample_is_bounded_seeded_and_masked_even_without_the_pii_stage(short_pages, tmp_path):
-    run(short_pages, tmp_path / "out", **OPTIONS)
+    run(short_pages, tmp_path / "out", only="gopher", skip="tokenize")
     first, texts = table(tmp_path / "out", "samples"), table(tmp_path / "out", "excerpts")
     assert len(first) == 20 <= len(texts) < 100
     assert all("email@example.com" in row["text"] and "8.8.4.4" not in row["text"] for row in texts)
 
     recorder = Recorder()
-    run(short_pages, tmp_path / "out", set={"monitor.seed": 1}, executor=recorder, **OPTIONS)
+    run(
+        short_pages,
+        tmp_path / "out",
+        set={"monitor.seed": 1},
+        executor=recorder,
+        only="gopher",
+        skip="tokenize",
+    )
     assert len({row["id"] for row in first + table(tmp_path / "out", "samples")}) > 35
     assert recorder.phases == {"summary", "index", "merge", "sample", "insights"}
 
