@@ -29,6 +29,10 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _lower_case(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 class MonitorSettings(Settings):
     bands: dict[str, Annotated[tuple[float, float], pydantic.BeforeValidator(_band)]] = Field(
         {}, description=f"for a stage or `{TOTAL}`, the lowest and highest share of its input to keep"
@@ -39,7 +43,7 @@ class MonitorSettings(Settings):
     history: Annotated[list[str] | None, pydantic.BeforeValidator(_listed)] = Field(
         None, description="earlier runs, or folders of them; null looks beside --out"
     )
-    on_alarm: Annotated[Literal["warn", "fail"], pydantic.BeforeValidator(lambda v: str(v).lower())] = "warn"
+    on_alarm: Annotated[Literal["warn", "fail"], pydantic.BeforeValidator(_lower_case)] = "warn"
     samples: int = Field(20, ge=0, le=200, description="documents shown for each reason; 0 keeps no text")
     seed: int = Field(0, ge=0, lt=1 << 32, description="chooses those documents")
 

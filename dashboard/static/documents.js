@@ -6,7 +6,8 @@ import { address } from "./visit.js";
 export const fateBadge = ({ stage, reason }) => (reason ? badge(`${stage}: ${reason}`, "bad") : badge("kept", "good"));
 
 // Leads to the page's own entry in the dashboard, and never to the crawled address.
-export const pageLink = (run, page) => h("a.url", { href: address("/pages", { run, q: page.id }), title: page.url }, page.url || page.id);
+export const pageLink = (run, page, text = page.url) =>
+  h("a.url", { href: address("/pages", { run, q: page.id }), title: page.url }, text || page.id);
 
 // `rule` is the one whose measure `page.value` is.
 export function documentCard(run, page, rule) {

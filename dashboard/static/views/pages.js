@@ -91,7 +91,8 @@ function siteCard(run, site) {
   const reasons = site.stages.flatMap((stage) => stage.reasons.filter((reason) => reason.dropped.documents).map((reason) => [
     link("/pages", { run, site: site.name, stage: stage.name, reason: reason.name }, `${stage.name}: ${reason.name}`), format.count(reason.dropped.documents),
   ]));
-  const pages = table([["Page"], ["Fate"]], site.pages.map((page) => [pageLink(run, page), fateBadge(page)]));
+  const path = (page) => page.url.replace(/^https?:\/\/[^/]*(?=\/)/i, "");
+  const pages = table([["Page"], ["Fate"]], site.pages.map((page) => [pageLink(run, page, path(page)), fateBadge(page)]));
   return card(["The site ", h("bdi", null, site.name)], link("/yield", { run, site: site.name }, "Its funnel"),
     stats(stat("Records", format.count(entered)), stat("Kept", format.count(kept), format.percent(kept / entered)), stat("Dropped", format.count(entered - kept))),
     reasons.length > 0 && table([["Reason", "name"], ["Dropped", "number"]], reasons),
