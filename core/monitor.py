@@ -3,12 +3,15 @@
 import math
 import statistics
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 from pydantic import Field
 
 from core.config import Settings
+from core.manifest import fingerprint
 
 if TYPE_CHECKING:
     from core.report import Report
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 TOTAL = "total"  # stands for all stages together
 SNAPSHOTS_COMPARED = 6
 STANDARD_ERRORS = 4  # a small run must differ by this much too, or chance alone would raise alarms
+_NO_FILTERS = ("read", "mix", "tokenize")
 
 
 def _band(value: Any) -> Any:
@@ -63,14 +67,24 @@ def yields(report: "Report") -> dict[str, tuple[int, int]]:
     return stages | {TOTAL: (report.documents, report.records)}
 
 
-def earlier_snapshots(report: "Report", others: Iterable["Report"]) -> list["Report"]:
-    """The latest ones before this one that have its recipe, each by its largest run."""
-    by_snapshot = {
-        other.snapshot: other
-        for other in sorted(others, key=lambda other: other.records)
-        if other.recipe == report.recipe and other.snapshot and other.snapshot < (report.snapshot or "")
-    }
-    return [by_snapshot[snapshot] for snapshot in sorted(by_snapshot)[-SNAPSHOTS_COMPARED:]]
+@dataclass(frozen=True)
+class History:
+    """A run, as far as another is compared with it."""
+
+    name: str
+    report: "Report"
+
+    @cached_property
+    def yields(self) -> dict[str, tuple[int, int]]:
+        return yields(self.report)
+
+    @cached_property
+    def recipe_up_to(self) -> dict[str, str]:
+        """For each stage, a fingerprint of the filters' settings so far."""
+        found, so_far = {}, ""
+        for stage, settings in self.report.settings.items():
+            found[stage] = so_far = so_far if stage in _NO_FILTERS else fingerprint(so_far, stage, settings)
+        return found | {TOTAL: so_far}
 
 
 def band_alarms(report: "Report") -> Iterator[Alarm]:
@@ -82,22 +96,43 @@ def band_alarms(report: "Report") -> Iterator[Alarm]:
             yield Alarm(stage=stage, kind="band", share=share, low=low, high=high, message=message)
 
 
-def drift_alarms(report: "Report", earlier: list["Report"]) -> Iterator[Alarm]:
-    history = [yields(other) for other in earlier]
-    for stage, (kept, entered) in yields(report).items():
-        before = [run[stage] for run in history if run.get(stage, (0, 0))[1]]
-        if not (before and entered and report.monitor.max_drift):
+def drift_alarms(own: History, others: Iterable[History], chosen_by_user: bool = False) -> Iterator[Alarm]:
+    """A run that the user did not choose may be an experiment, so it counts only while its settings agree."""
+    report, earlier = own.report, _earlier(own.report, others, chosen_by_user)
+    for stage, (kept, entered) in own.yields.items():
+        alike = {
+            other.report.snapshot or other.name: other
+            for other in earlier
+            if other.yields.get(stage, (0, 0))[1]
+            and (chosen_by_user or other.recipe_up_to[stage] == own.recipe_up_to[stage])
+        }
+        compared = list(alike.values())[-SNAPSHOTS_COMPARED:]
+        if not (compared and entered and report.monitor.max_drift):
             continue
+        before = [other.yields[stage] for other in compared]
         share, usual = kept / entered, statistics.median(k / n for k, n in before)
         kept_before, entered_before = map(sum, zip(*before, strict=True))
         pooled = (kept + kept_before) / (entered + entered_before)
         chance = math.sqrt(pooled * (1 - pooled) * (1 / entered + 1 / entered_before))
         margin = max(report.monitor.max_drift * usual, STANDARD_ERRORS * chance)
         if abs(share - usual) > margin:
-            source = "the earlier run" if len(before) == 1 else f"{len(before)} earlier runs"
+            source = ", ".join(other.name for other in compared)
             message = f"{_kept(stage, kept, entered)}, far from the {usual:.1%} of {source}"
             low, high = max(0, usual - margin), min(1, usual + margin)
             yield Alarm(stage=stage, kind="drift", share=share, low=low, high=high, message=message)
+
+
+def _earlier(report: "Report", others: Iterable[History], chosen_by_user: bool) -> list[History]:
+    """Oldest first, and of one snapshot's runs the largest last."""
+
+    def age(other: History) -> tuple[str, int, str]:
+        run = other.report
+        return run.snapshot or "", run.records if run.snapshot else 0, str(run.finished)
+
+    def is_earlier(run: "Report") -> bool:
+        return run.snapshot < report.snapshot if run.snapshot and report.snapshot else chosen_by_user
+
+    return sorted((other for other in others if is_earlier(other.report)), key=age)
 
 
 def _kept(stage: str, kept: int, entered: int) -> str:

@@ -14,8 +14,9 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import FiniteFloat
 
+from core.storage import printable
 from dashboard import downloads, prometheus
-from dashboard.catalog import Catalog, NotFoundError, printable
+from dashboard.catalog import Catalog, NotFoundError
 from dashboard.curation_run import CurationRun
 from dashboard.guards import Guard
 from dashboard.queries import DAMAGE, Row, plain_cause

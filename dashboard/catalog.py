@@ -1,6 +1,5 @@
 """Find the runs in the given folders. A request names a run, and never a path."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +10,7 @@ from core.errors import CrawlmillError, UsageError
 from core.manifest import Manifest
 from core.report import Report
 from core.status import WORK
+from core.storage import printable
 from core.training_folder import METRICS_FILE, PLAN_FILE
 from dashboard.curation_run import CurationRun
 from dashboard.training_run import TrainingRun
@@ -55,11 +55,6 @@ class Catalog:
             if run.name == name:
                 return run
         raise NotFoundError(f"there is no run named '{name[:200]}' in the dashboard's folders.")
-
-
-def printable(name: str) -> str:
-    """A name on disk need not be UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _short_names(folders: Sequence[UPath]) -> list[str]:

@@ -1,7 +1,6 @@
 """A curation folder, in whatever state it is."""
 
 import contextlib
-import functools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,9 +12,9 @@ from core.lease import is_held
 from core.ledger import Ledger
 from core.manifest import Manifest
 from core.report import Report
-from core.shards import TRAIN
 from core.status import LEASE, WORK, RunStatus
 from dashboard.queries import DAMAGE, plain_cause
+from dashboard.wholeness import verdict_on
 
 UNDER_WAY = ("starting", "running")
 _RESUME = "Repeat its command to resume it."
@@ -61,11 +60,6 @@ class CurationRun:
         return Ledger(self.root, self.confined)
 
     @cached_property
-    def shards_fingerprint(self) -> str:
-        path = self._file(Manifest.file_name)
-        return _checked_manifest(self.root, path.fs.ukey(path.path))
-
-    @cached_property
     def _stored_report(self) -> Report:
         self._file(Report.file_name)
         return Report.load(self.root)
@@ -74,7 +68,9 @@ class CurationRun:
     def _condition(self) -> tuple[str, str | None]:
         try:
             if self._file(Manifest.file_name).is_file():
-                self.shards_fingerprint, self._stored_report  # noqa: B018  (either may be damaged)
+                self._stored_report  # noqa: B018  (it may be damaged)
+                if fault := verdict_on(self.root).fault:
+                    return "damaged", fault
                 return "finished", None
             return self._unfinished()
         except DAMAGE as error:
@@ -97,12 +93,3 @@ class CurationRun:
 
     def _file(self, path: str) -> UPath:
         return storage.inside(self.root, path) if self.confined else self.root / path
-
-
-@functools.lru_cache(maxsize=4096)
-def _checked_manifest(root: UPath, stamp: str) -> str:
-    """Once for each manifest: a whole snapshot's lists 200,000 files."""
-    manifest = Manifest.load(root)
-    if not manifest.is_intact(root):
-        raise RunError(f"some of this run's files are missing or have another size. {_RESUME}")
-    return manifest.shards_fingerprint(TRAIN)

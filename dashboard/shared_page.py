@@ -1,5 +1,6 @@
 """A run's report as one HTML file, with no script and nothing to fetch."""
 
+import re
 from pathlib import Path
 
 import jinja2
@@ -8,7 +9,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError, UsageError
-from dashboard.catalog import printable
+from core.manifest import FailedFile
+from core.storage import printable
 from dashboard.curation_run import CurationRun
 from dashboard.queries import DAMAGE, plain_cause
 from dashboard.views import pages, runs, yields
@@ -56,9 +58,16 @@ def render(run: CurationRun) -> str:
         cost=runs.summary(run, [], runs.CPU_HOUR_PRICE)["cost"],
         samples={fate: documents[:SAMPLES_OF_A_REASON] for fate, documents in samples.items()},
         lines=pages.removed_lines(run)["lines"],
+        without_folders=_without_folders,
         characters=CHARACTERS_SHOWN,
         most_rows=ROWS_SHOWN,
     )
+
+
+def _without_folders(file: FailedFile) -> str:
+    """Its error, which should not tell a reader where the inputs are kept."""
+    before, found, after = file.error.partition(file.path)
+    return re.sub(r"\S*/.*", "", before) + found + after if found else file.error
 
 
 def _share(part: float, whole: float = 1) -> str:

@@ -6,12 +6,12 @@ import * as runs from "./views/runs.js";
 import * as training from "./views/training.js";
 import * as whatIf from "./views/what_if.js";
 import * as yields from "./views/yield.js";
-import { Visit, address, go } from "./visit.js";
+import { Visit, address, go, link, showAgain } from "./visit.js";
 
 const VIEWS = { "/": runs, "/yield": yields, "/pages": pages, "/what-if": whatIf, "/monitoring": monitoring, "/training": training };
 const main = document.querySelector("main");
 const lastRun = {}; // by kind, so that the choice follows from view to view
-let visit, lastPath;
+let visit;
 
 async function show() {
   visit?.end();
@@ -25,16 +25,19 @@ async function show() {
     content = await view.render(own);
   } catch (error) {
     const choice = own.runs.some((run) => run.kind === view.kind) && own.runPicker(view.kind);
-    content = [heading(view.title, view.lead, choice), notice(error.message)];
+    const { run, ...rest } = own.parameters;
+    const wayOut = Object.keys(rest).length > 0 && h("p", null, link(location.pathname, { run }, "Open this view without the link's other choices"));
+    content = [heading(view.title, view.lead, choice), notice(error.message), wayOut];
     if (view.kind) retryWhenRunsChange(own);
   }
   if (own.ended) return;
   document.title = [view.title, view.kind && own.parameters.run, "crawlmill"].filter(Boolean).join(" · ");
   fill(document.querySelector("nav"), Object.entries(VIEWS).map(([path, other]) =>
     h("a", { href: address(path, { run: lastRun[other.kind] }), "aria-current": other === view && "page" }, other.title)));
+  const focused = document.activeElement.matches("select") && document.activeElement.ariaLabel;
   fill(main, content).removeAttribute("aria-busy");
-  if (lastPath !== location.pathname || view === pages) scrollTo(0, 0);
-  lastPath = location.pathname;
+  if (focused) [...main.querySelectorAll("select")].find((other) => other.ariaLabel === focused)?.focus();
+  scrollTo(0, history.state?.scroll ?? 0);
 }
 
 function chooseRun(own, kind) {
@@ -50,7 +53,7 @@ function chooseRun(own, kind) {
 function retryWhenRunsChange(own) {
   const states = (list) => JSON.stringify(list.map((run) => [run.name, run.state]));
   own.poll(async () => {
-    if (states((await own.get("/api/runs")).runs) !== states(own.runs)) show();
+    if (states((await own.get("/api/runs")).runs) !== states(own.runs)) showAgain();
   });
 }
 
@@ -62,6 +65,7 @@ document.addEventListener("click", (event) => {
     go(target.href);
   }
 });
+history.scrollRestoration = "manual"; // a view is drawn only once its figures have come
 addEventListener("popstate", show);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show); // a canvas keeps its colours
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", showAgain); // a canvas keeps its colours
 show();

@@ -39,7 +39,7 @@ export function histogram(visit, { rule, bars, choices, threshold }, onMove) {
 
   function span(n) {
     const { from, to } = bars[n];
-    return n === bars.length - 1 ? `From ${from} up` : from < 0 ? "0" : `${from} to ${to}`;
+    return from < 0 ? "0" : `${from} to ${to}`;
   }
 
   function place({ chartArea: area, scales } = drawn) {

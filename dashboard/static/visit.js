@@ -12,7 +12,14 @@ export const link = (path, parameters, ...children) => h("a", { href: address(pa
 export const download = (path, parameters) => h("a.note", { href: address(path, parameters), download: true }, "Download CSV");
 
 export function go(target) {
-  history.pushState(null, "", target);
+  history.replaceState({ scroll: scrollY }, ""); // for the way back
+  const staysPut = location.pathname === "/monitoring" && target.startsWith("/monitoring");
+  history.pushState({ scroll: staysPut ? scrollY : 0 }, "", target);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+export function showAgain() {
+  history.replaceState({ scroll: scrollY }, "");
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
@@ -31,7 +38,7 @@ export class Visit {
   // Put a change into the URL without showing the view anew.
   remember(changes) {
     Object.assign(this.parameters, changes);
-    history.replaceState(null, "", this.with({}));
+    history.replaceState(history.state, "", this.with({}));
   }
 
   async get(route, parameters) {

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from core.monitor import Alarm, drift_alarms, earlier_snapshots, yields
+from core.monitor import Alarm, History, drift_alarms, yields
 from core.report import Report
 from dashboard.curation_run import CurationRun
 from dashboard.queries import Row
@@ -11,12 +11,12 @@ from dashboard.queries import Row
 
 def alarms_by_run(runs: Sequence[CurationRun]) -> dict[str, list[Alarm]]:
     """Those in each report, and drift from the runs here that it did not know of when it ended."""
-    reports = {run.name: run.report for run in runs if run.is_finished}
+    finished = [History(run.name, run.report) for run in runs if run.is_finished]
     found = {}
-    for name, report in reports.items():
-        known = {alarm.stage for alarm in report.alarms if alarm.kind == "drift"}
-        drifts = drift_alarms(report, earlier_snapshots(report, reports.values()))
-        found[name] = [*report.alarms, *(alarm for alarm in drifts if alarm.stage not in known)]
+    for own in finished:
+        known = {alarm.stage for alarm in own.report.alarms if alarm.kind == "drift"}
+        drifts = drift_alarms(own, finished if own.report.monitor.history is None else ())
+        found[own.name] = [*own.report.alarms, *(alarm for alarm in drifts if alarm.stage not in known)]
     return found
 
 

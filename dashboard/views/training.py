@@ -6,6 +6,7 @@ from dashboard.catalog import Catalog
 from dashboard.queries import Row, select
 from dashboard.training_run import TrainingRun
 from dashboard.views.runs import summary
+from dashboard.wholeness import verdict_on
 
 MOST_POINTS = 500
 EVENTS_SHOWN = 30
@@ -15,7 +16,9 @@ def curves(catalog: Catalog, run: TrainingRun) -> Row:
     """In a long run, each point is the mean of some steps."""
     # By content: the path in the record may have moved, and may lie outside the dashboard's folders.
     served = {
-        other.shards_fingerprint: other.name for other in catalog.curations()[::-1] if other.is_finished
+        verdict_on(other.root).shards_fingerprint: other.name
+        for other in catalog.curations()[::-1]
+        if other.is_finished
     }
     data = [
         source.model_dump(exclude={"path"})

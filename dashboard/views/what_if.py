@@ -72,11 +72,13 @@ def what_if(run: CurationRun, setting: str | None, threshold: float | None = AS_
     grid = _allowed(rule)
     if threshold is not None:
         threshold = (
-            rule["threshold"] if math.isnan(threshold) else float(grid[np.abs(grid - threshold).argmin()])
+            rule["threshold"]
+            if math.isnan(threshold)
+            else float(grid[np.abs(grid - np.clip(threshold, grid[0], grid[-1])).argmin()])
         )
 
     histogram = Histogram.load(run, rule)
-    edges = _bar_edges(histogram, grid)
+    edges = _bar_edges(histogram, grid, threshold)
     value = "null" if threshold is None else np.format_float_positional(threshold, trim="-")
     return {
         "rules": rules,
@@ -85,6 +87,10 @@ def what_if(run: CurationRun, setting: str | None, threshold: float | None = AS_
         "set": f"--set {rule['setting']}={value}",
         "choices": grid[(grid >= edges[0]) & (grid <= edges[-1])].tolist(),
         "bars": _bars(histogram, edges),
+        "beyond_bars": int(
+            sum(own[histogram.bins > edges[-1]].sum() for own in histogram.documents.values())
+        ),
+        "finished": run.report.finished,
         "outcome": _outcome(run, histogram, threshold),
         **_neighbours(run, histogram, threshold),
     }
@@ -116,6 +122,7 @@ def _outcome(run: CurationRun, histogram: Histogram, threshold: float | None) ->
         "documents_now": run.report.documents,
         "documents": run.report.documents + change,
         "exact": exact,
+        "stage_exact": exact or rule["stage_is_exact"],
         "stage_kept_now": stage.kept,
         "stage_kept": stage.kept + let_through - lost - lost_later,
         "survival": survival if let_through else None,
@@ -134,12 +141,14 @@ def _neighbours(run: CurationRun, histogram: Histogram, threshold: float | None)
     return {"failing": documents[: len(worse)], "passing": documents[len(worse) :]}
 
 
-def _bar_edges(histogram: Histogram, grid: np.ndarray) -> np.ndarray:
+def _bar_edges(histogram: Histogram, grid: np.ndarray, chosen: float | None) -> np.ndarray:
     """Even bars that split no bin, over the bulk of the documents and near the threshold."""
     counts, threshold = np.cumsum(sum(histogram.documents.values())), histogram.rule["threshold"] or 0
     end = histogram.bins[np.searchsorted(counts, SHARE_CHARTED * counts[-1])] if len(histogram.bins) else 0
     if threshold > 0:
         end = min(max(end, 1.5 * threshold), 10 * threshold) if threshold < 10 * end or not end else end
+    if chosen is not None and chosen != threshold and chosen > 1.05 * end:
+        end = 1.2 * chosen
     whole = histogram.rule["whole_numbers"]
     end = min(max(end * 1.05, 5 if whole else 0.02), grid[-1])
     finest = max(10 ** (math.ceil(math.log10(end)) - 2), 1 if whole else 0.001)
@@ -150,10 +159,14 @@ def _bar_edges(histogram: Histogram, grid: np.ndarray) -> np.ndarray:
 
 
 def _bars(histogram: Histogram, edges: np.ndarray) -> list[Row]:
-    """The last bar holds all that lies beyond it too."""
-    places = np.searchsorted(edges, histogram.bins, side="right" if histogram.drops_low else "left") - 1
+    shown = histogram.bins <= edges[-1]
+    places = (
+        np.searchsorted(edges, histogram.bins[shown], side="right" if histogram.drops_low else "left") - 1
+    )
     places = places.clip(0, len(edges) - 2)
-    counts = {fate: np.bincount(places, own, len(edges) - 1) for fate, own in histogram.documents.items()}
+    counts = {
+        fate: np.bincount(places, own[shown], len(edges) - 1) for fate, own in histogram.documents.items()
+    }
     return [
         {"from": float(edges[n]), "to": float(edges[n + 1]), **{fate: int(counts[fate][n]) for fate in FATES}}
         for n in range(len(edges) - 1)

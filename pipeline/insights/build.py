@@ -18,7 +18,7 @@ from core.monitor import MonitorSettings
 from core.urls import KEY_LIMIT
 from pipeline.filters.pii import Pii, PiiSettings
 from pipeline.insights.aggregates import SLICES, Aggregates
-from pipeline.insights.excerpts import excerpts
+from pipeline.insights.excerpts import LINE_CHARACTERS, excerpts, masked
 from pipeline.insights.index import index_rows, write_partition
 from pipeline.insights.rules import rules_of, rules_table
 from pipeline.ledger.tables import WrittenPart
@@ -132,7 +132,7 @@ def _collect_excerpts(attempt: Attempt, masking: Pii, parts: list[tuple[Part, li
             for batch in part.batches(attempt.root):
                 rows = batch.filter(pc.is_in(batch["id"], wanted))
                 texts = pc.coalesce(excerpts(rows["text"]), rows["excerpt"])
-                yield rows.select(SHOWN).append_column("text", masking.masked(texts))
+                yield rows.select(SHOWN).append_column("text", masked(texts, masking))
 
     return write_piece(attempt, "excerpts", tables())
 
@@ -147,7 +147,9 @@ class _Unpublished:
 def _publish(attempt: Attempt, masking: Pii, item: _Unpublished) -> list[dict]:
     tables = item.ready | {name: read_whole(attempt.root, piece) for name, piece in item.merged.items()}
     lines = tables["lines"]
-    tables["lines"] = lines.set_column(0, "line", masking.masked(lines["line"].combine_chunks()))
+    tables["lines"] = lines.set_column(
+        0, "line", masked(lines["line"].combine_chunks(), masking, LINE_CHARACTERS)
+    )
     texts = pa.concat_tables(read_whole(attempt.root, piece) for piece in item.excerpts)
     return [
         *(publish_parquet(attempt, table_path(name), [table]) for name, table in tables.items()),

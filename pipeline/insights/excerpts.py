@@ -4,20 +4,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.filters.pii import Pii
 from pipeline.kernels.hashing import hash_strings
 
-CHARACTERS = 2000
+CHARACTERS, LINE_CHARACTERS = 2000, 1000
+MARGIN = 400  # longer than anything that is masked
 ONE_IN_WHEN_LARGE = 16  # with very many files, the dropped pages' text would double the work files
-_LAST_WORD = r"[^\s]{0,320}$"  # as long as an email address can be
 
 
 def excerpts(texts: pa.StringArray, characters: int = CHARACTERS) -> pa.StringArray:
-    """Cut between words, since half an address would escape masking."""
-    starts = pc.utf8_slice_codeunits(texts, 0, characters)
-    is_cut = pc.less(pc.binary_length(starts), pc.binary_length(texts)).fill_null(False)
-    return pc.replace_with_mask(
-        starts, is_cut, pc.replace_substring_regex(starts.filter(is_cut), _LAST_WORD, "")
-    )
+    return pc.utf8_slice_codeunits(texts, 0, characters + MARGIN)
+
+
+def masked(starts: pa.StringArray, masking: Pii, characters: int = CHARACTERS) -> pa.StringArray:
+    """Excerpts as they are published. The margin goes, since half an address in it would escape masking."""
+    was_cut = pc.equal(pc.utf8_length(starts), characters + MARGIN)
+    texts = masking.masked(starts)
+    texts = pc.if_else(was_cut, pc.utf8_slice_codeunits(texts, 0, -MARGIN), texts)
+    return pc.utf8_slice_codeunits(texts, 0, characters)
 
 
 def has_excerpt(ids: pa.Array | pa.ChunkedArray, one_in: int) -> np.ndarray:

@@ -22,6 +22,7 @@ class Rule:
     threshold: float | None
     lowest: float | None  # that the setting takes
     highest: float | None
+    stage_is_exact: bool  # a what-if's count of what passes the stage; the next two, of what is kept
     stricter_is_exact: bool
     looser_is_exact: bool
 
@@ -48,15 +49,12 @@ def rules_of(stages: Sequence[Stage]) -> list[Rule]:
         later = stages[position + 1 :]
         for number, reason in enumerate(stage.reasons):
             if reason.has_threshold:
+                own = not reason.spares_skipped and all(r.has_threshold for r in stage.reasons[number:])
                 stricter = not reason.spares_skipped and not any(isinstance(s, CorpusStage) for s in later)
-                unmeasured = any(s.reasons for s in later) or not all(
-                    after.has_threshold for after in stage.reasons[number:]
-                )
+                looser = own and stricter and not any(s.reasons for s in later)
                 threshold = getattr(stage.settings, reason.setting or "")
                 bounds = _bounds(stage, reason.setting or "")
-                rules.append(
-                    Rule(stage.name, reason, threshold, *bounds, stricter, stricter and not unmeasured)
-                )
+                rules.append(Rule(stage.name, reason, threshold, *bounds, own, stricter, looser))
     return rules
 
 
@@ -70,7 +68,7 @@ def _bounds(stage: Stage, setting: str) -> tuple[float | None, float | None]:
 
 def rules_table(rules: Sequence[Rule], ledger: pa.Schema) -> pa.Table:
     texts = ("setting", "stage", "reason", "meaning", "measure", "drops_if")
-    flags = ("whole_numbers", "stricter_is_exact", "looser_is_exact")
+    flags = ("whole_numbers", "stage_is_exact", "stricter_is_exact", "looser_is_exact")
     schema = (
         dict.fromkeys(texts, pa.string())
         | dict.fromkeys(("threshold", "lowest", "highest"), pa.float64())

@@ -7,7 +7,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import CrawlmillError, RunError, UsageError
-from core.monitor import SNAPSHOTS_COMPARED, band_alarms, drift_alarms, earlier_snapshots
+from core.monitor import History, band_alarms, drift_alarms
 from core.report import Report
 from pipeline.steps.job import Job
 
@@ -15,7 +15,8 @@ from pipeline.steps.job import Job
 def with_alarms(job: Job, report: Report) -> Report:
     """With all that a finished run can take from a new command without doing any work again."""
     report = report.model_copy(update={"monitor": job.recipe.monitor, "files_listed": job.plan.files_listed})
-    alarms = [*band_alarms(report), *drift_alarms(report, _earlier(job, report))]
+    drifts = drift_alarms(History("", report), _others(job, report), report.monitor.history is not None)
+    alarms = [*band_alarms(report), *drifts]
     return report.model_copy(update={"alarms": alarms})
 
 
@@ -36,17 +37,13 @@ def check_history(root: UPath, history: list[str] | None) -> None:
             raise UsageError(f"monitor.history: {name} is not a folder. Name a run, or a folder of runs.")
 
 
-def _earlier(job: Job, report: Report) -> list[Report]:
+def _others(job: Job, report: Report) -> list[History]:
     history = report.monitor.history
     if report.monitor.max_drift is None or (history is None and not report.snapshot):
         return []
     places = [job.root.parent] if history is None else [storage.locate(name) for name in history]
     folders = {folder for place in places for folder in _with_children(place)} - {job.root}
-    others = [other for folder in sorted(folders, key=str) for other in _report_in(folder)]
-    if report.snapshot:
-        return earlier_snapshots(report, others)
-    alike = [other for other in others if other.recipe == report.recipe]
-    return sorted(alike, key=lambda other: str(other.finished))[-SNAPSHOTS_COMPARED:]
+    return [other for folder in sorted(folders, key=str) for other in _run_in(folder)]
 
 
 def _with_children(place: UPath) -> Iterator[UPath]:
@@ -55,6 +52,6 @@ def _with_children(place: UPath) -> Iterator[UPath]:
         yield from place.iterdir()
 
 
-def _report_in(folder: UPath) -> Iterator[Report]:
+def _run_in(folder: UPath) -> Iterator[History]:
     with contextlib.suppress(CrawlmillError, OSError):  # not a run, or not a whole one
-        yield Report.load(folder)
+        yield History(storage.printable(folder.name), Report.load(folder))

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from core.ledger import DOCUMENTS, LEDGER
 from core.manifest import StoredFile
 from pipeline.dedup.lines import REMOVED_LINE, REMOVED_LINES
-from pipeline.insights.excerpts import excerpts
+from pipeline.insights.excerpts import LINE_CHARACTERS, excerpts
 from pipeline.mixing.mix import Quota, Sampler
 from pipeline.mixing.tokenizing import Tokenized
 from pipeline.steps.parts import Corpus, Part
@@ -22,7 +22,6 @@ from pipeline.tasks.pieces import ParquetResult, Piece, PieceWriter, gulps, read
 
 DOCUMENTS_FIRST = ("id", "url", "text", "language", "domain")
 INTERNAL = ("doc", "position", "excerpt", REMOVED_LINES)
-LINE_CHARACTERS = 1000
 ONLY_IN_LEDGER = ("stage", "reason", "twin", "error")
 MIX_SCHEMA = pa.schema(
     {"tokens": pa.int64(), "mix_group": pa.string(), "split": pa.string(), "copies": pa.int64()}

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from core.config import user_path
 from core.errors import UsageError
+from core.storage import printable
 from pipeline.sources import snapshots
 from pipeline.sources.locate import Found, local_file, locate
 from pipeline.sources.records import InputFile, MissingError
@@ -129,20 +130,16 @@ def _separate_paths(files: list[Found], listed: set[Hashable]) -> None:
     """Put parent folders before the paths that collide, until none does. A listing's paths stay."""
     for file in files:
         if not file.path.isascii():  # a name on disk need not be UTF-8, but Arrow's strings must
-            file.path = _printable(file.path)
+            file.path = printable(file.path)
     while len(counts := Counter(file.path for file in files)) < len(files):
         colliding = [file for file in files if counts[file.path] > 1]
         movable = [file for file in colliding if file.identity not in listed and file.parents.strip("/")]
         for file in movable:
             file.parents, _, parent = file.parents.rstrip("/").rpartition("/")
-            file.path = f"{_printable(parent)}/{file.path}"
+            file.path = f"{printable(parent)}/{file.path}"
         if not movable:  # such as URLs that differ only in their query
             for number, file in enumerate(colliding, 1):
                 file.path = f"{number}/{file.path}"
-
-
-def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _describe_url(file: Found, settings: ReadSettings) -> None:

@@ -98,7 +98,7 @@ class Job:
             files_listed=self.plan.files_listed,
             started=time.time(),
             updated=time.time(),
-            stages={name: StageSoFar() for name in self.recipe.settings},
+            stages={name: StageSoFar() for name in ("read", *(stage.name for stage in self.stages))},
         )
 
     @contextmanager

@@ -29,12 +29,19 @@ def apply_stages(attempt: Attempt, batch: pa.RecordBatch, stages: Iterable[Stage
             batch = _judge(stage, batch)
         attempt.count_fates(stage.name, batch["reason"])
         if batch["reason"].null_count < len(batch):
-            gone = batch["reason"].is_valid()
-            rows = _without_content(batch.filter(gone)).drop_columns("excerpt")
-            dropped.append(rows.append_column("excerpt", excerpts(texts.filter(gone))))
+            dropped.append(_dropped(batch, texts))
             batch = alive(batch)
     tables = [pa.table(rows) for rows in (batch, *dropped)]
     return pa.concat_tables(tables, promote_options="default").sort_by("position")
+
+
+def _dropped(judged: pa.RecordBatch, received: pa.StringArray) -> pa.RecordBatch:
+    """With the size and the start of the text that the stage received, which it may have emptied."""
+    gone = judged["reason"].is_valid()
+    rows, texts = _without_content(judged.filter(gone)), received.filter(gone)
+    sizes = pc.coalesce(pc.binary_length(texts).cast(pa.int64()), rows["text_bytes"])
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    return pa.record_batch(columns | {"text_bytes": sizes, "excerpt": excerpts(texts)})
 
 
 def _without_content(batch: pa.RecordBatch) -> pa.RecordBatch:

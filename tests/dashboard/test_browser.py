@@ -88,6 +88,10 @@ def test_from_the_funnel_to_a_dropped_page(page, varied):
     expect(reason.locator("td").nth(3)).to_have_text(str(len(short)))
     reason.get_by_role("link").click()
     expect(page.locator("article")).to_have_count(len(short))
+    page.locator("article a.url").last.click()
+    expect(page.locator("article")).to_have_count(1)
+    page.go_back()
+    expect(page.locator("article a.url").nth(len(short) - 1)).to_be_in_viewport()
 
     row = short[page.locator("article").first.get_attribute("data-id")]
     page.locator("article a.url").first.click()
@@ -229,5 +233,5 @@ def test_every_view_works_under_the_content_policy_beside_a_damaged_run(browser,
     page.click("#x")
     assert page.evaluate("window.pwned") is None
     show(page, "/what-if", run="later/cut")
-    expect(page.locator("main .notice")).to_contain_text("Repeat its command")
+    expect(page.locator("main .notice")).to_contain_text("report.json is damaged")
     page.close()

@@ -7,8 +7,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from core.errors import RunError
+from crawlmill.cli import main
+from dashboard import wholeness
 from pipeline.tasks.phases import run_here
 from tests.dashboard.serving import ask, client_of, curate_varied
+from tests.flows.test_end_to_end import eventually
 from tests.runs import ledger, prepare, run, write_jsonl
 
 ROUTES = [
@@ -56,6 +59,11 @@ def test_a_run_is_starting_then_failed_with_its_file_and_its_counts_so_far(tmp_p
     assert "1 of 2 files failed" in entry["message"]
     [gopher] = [stage for stage in ask(client, "yield", run="out")["stages"] if stage["name"] == "gopher"]
     assert gopher["reasons"] == [{"name": "gopher_short_doc", "dropped": {"documents": 2}}]
+
+    run(*call, only="gopher", max_failed=1)
+    assert main(["report", str(tmp_path / "out"), "--html", str(tmp_path / "page.html")]) == 0
+    page = (tmp_path / "page.html").read_text()
+    assert "Failed file b.warc.gz" in page and str(tmp_path) not in page
 
 
 def test_the_live_counts_end_as_the_reports_also_after_a_resume(sample_mirror, tmp_path):
@@ -109,6 +117,16 @@ def test_a_damaged_run_gets_a_plain_message_and_spares_the_others(varied, tmp_pa
         assert client.get(f"/api/{route}", params={"run": "varied", "q": "site1.test"}).status_code == 200
     assert listed(client)["varied"]["state"] == "finished"
     assert ask(client, "monitoring")["runs"] and client.get("/metrics").status_code == 200
+
+
+@pytest.mark.parametrize("large_from", [0, 1 << 20])
+def test_a_half_copied_run_is_finished_once_its_files_are_there(varied, tmp_path, monkeypatch, large_from):
+    monkeypatch.setattr(wholeness, "LARGE_MANIFEST_BYTES", large_from)
+    shutil.copytree(varied, tmp_path / "copy", ignore=shutil.ignore_patterns("documents"))
+    client = client_of(tmp_path / "copy")
+    eventually(lambda: listed(client)["copy"]["state"] == "damaged")
+    shutil.copytree(varied / "documents", tmp_path / "copy/documents")
+    eventually(lambda: listed(client)["copy"]["state"] == "finished")
 
 
 def test_a_run_of_no_records_has_every_view(tmp_path):

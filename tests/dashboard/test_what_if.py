@@ -63,7 +63,8 @@ def test_every_rules_bars_hold_the_documents_that_the_ledger_puts_there(client, 
             row[rule["measure"]] for row in rows if not row["reason"] and row[rule["measure"]] is not None
         ]
         if rule["stage"] != "language":  # which spares some
-            assert sum(bar["kept"] for bar in answer["bars"]) == len(values)
+            judged = sum(bar[fate] for bar in answer["bars"] for fate in ("kept", "later", "here", "anyway"))
+            assert judged + answer["beyond_bars"] == sum(row[rule["measure"]] is not None for row in rows)
             for bar in answer["bars"][:-1]:
                 low, high, upward = bar["from"], bar["to"], rule["drops_if"] == "<"
                 assert bar["kept"] == sum(low <= v < high if upward else low < v <= high for v in values)
@@ -71,7 +72,11 @@ def test_every_rules_bars_hold_the_documents_that_the_ledger_puts_there(client, 
 
 @pytest.mark.parametrize(
     ("setting", "typed", "taken"),
-    [("quality.min_score", 0.4567, "0.46"), ("quality.min_score", 7, "1"), ("gopher.min_words", -3.2, "0")],
+    [
+        ("quality.min_score", 0.4567, "0.46"),
+        ("quality.min_score", 1e30, "1"),
+        ("gopher.min_words", -3.2, "0"),
+    ],
 )
 def test_a_threshold_moves_to_one_that_the_setting_takes(client, setting, typed, taken):
     assert (

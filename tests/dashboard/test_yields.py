@@ -65,7 +65,7 @@ def test_dropped_pages_get_the_tokens_to_a_byte_of_their_languages_kept_pages(cl
 def test_pages_dropped_before_extraction_and_the_mix(sample_run):
     funnel = ask(client_of(sample_run), "yield", run=sample_run.name)
     tokens = {stage["name"]: stage["dropped"]["tokens"] for stage in funnel["stages"]}
-    assert tokens["read"] == 0 < tokens["url"]
+    assert tokens["read"] == 0 < min(tokens["url"], tokens["line_dedup"])  # the latter empties what it drops
     used = Counter()
     for row in ledger(sample_run):
         used[row["mix_group"]] += (row["tokens"] or 0) * (row["copies"] or 0)

@@ -178,7 +178,7 @@ def test_the_flow_run_shows_the_yield_and_an_alarm_fails_it_before_training(runn
     own = [
         artifact for artifact in prefect_runs(running, "artifacts") if artifact["flow_run_id"] == flow["id"]
     ]
-    tables = {artifact["key"]: json.loads(artifact["data"]) for artifact in own}
+    tables = {artifact["key"]: json.loads(artifact["data"]) for artifact in own if artifact["key"]}
     assert [row["kept"] for row in tables["crawlmill-yield"]] == ["4", "4", "2", "2"]
     assert [row["message"] for row in tables["crawlmill-yield-alarms"]] == [message]
 

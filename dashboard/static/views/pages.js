@@ -63,7 +63,8 @@ async function samples(visit, scope) {
       reason && h("p", null, `${reason.meaning[0].toUpperCase()}${reason.meaning.slice(1)}.`, setting,
         reason.drops_if && link("/what-if", { run: scope.run, setting: reason.setting }, "Try another threshold")),
       slices.length > 0 && h("div.controls", null, slices),
-      note(`${documents.length < count ? `A random ${documents.length} of` : "All"} ${format.plural(count, "document")}. Long texts are cut.`,
+      note(count && !documents.length ? "This run kept no sample, as monitor.samples is 0."
+        : `${documents.length < count ? `A random ${documents.length} of` : "All"} ${format.plural(count, "document")}. Long texts are cut.`,
         documents.some((page) => page.twin) && " Marked words are not in the twin.")),
     documents.map((page) => documentCard(scope.run, page, reason)),
   ];
@@ -78,7 +79,7 @@ async function removedLines(visit, run) {
 
 async function searchResults(visit, run, q) {
   const { documents, site } = await visit.get("/api/search", { run, q });
-  const isSite = site && !/[^/]\/[^/]/.test(q);
+  const isSite = site && !/[^/]\/[^/]|\?/.test(q);
   return [
     !documents.length && !isSite && notice(sentence(`no record that this run read has the ${site ? "URL" : "URL, site or id"} ${q}`)),
     documents.map((page) => documentCard(run, page, page.rule)),

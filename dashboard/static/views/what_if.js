@@ -2,7 +2,7 @@ import { documentCard } from "../documents.js";
 import { badge, card, fill, h, heading, note, notice, picker, stat, stats } from "../dom.js";
 import * as format from "../format.js";
 import { histogram } from "../histogram.js";
-import { address, go } from "../visit.js";
+import { address, go, showAgain } from "../visit.js";
 
 export const title = "What if";
 export const lead = "Drag a threshold to see what it would keep, with no rerun.";
@@ -31,6 +31,8 @@ export async function render(visit) {
       }
       plot.show(answer.threshold);
       visit.remember({ threshold: String(answer.threshold) });
+      const isOffChart = answer.threshold > first.bars.at(-1).to && answer.threshold !== rule.threshold;
+      if (isOffChart || answer.finished !== first.finished) showAgain(); // the latter after a rerun
     } catch (error) {
       fill(outcome, notice(error.message));
     } finally {
@@ -57,6 +59,7 @@ export async function render(visit) {
       h("div.controls", null, zoom, h("label", null, `Drop if ${rule.drops_if}`, input),
         h("button", { onclick: () => choose(null) }, "Turn off"), h("button", { onclick: () => choose(rule.threshold) }, `Reset to ${rule.threshold ?? "off"}`)),
       plot.element,
+      first.beyond_bars > 0 && note(`Off the chart: ${format.plural(first.beyond_bars, "document")} above ${format.measure(first.bars.at(-1).to)}. Type a threshold to go further.`),
       h("div.controls", null, command, navigator.clipboard && copy)),
     outcome,
     neighbours,
@@ -77,7 +80,7 @@ function outcomeStats({ outcome, rule }) {
     stats(
       stat("Documents kept", about + format.count(outcome.documents), change ? `${format.signed(change)} from ${format.count(outcome.documents_now)}` : "as in this run"),
       stat("Yield", about + format.percent(outcome.documents / outcome.records), `now ${format.percent(outcome.documents_now / outcome.records)}`),
-      stat(`Passing ${rule.stage}`, format.count(outcome.stage_kept), `now ${format.count(outcome.stage_kept_now)}`),
+      stat(`Passing ${rule.stage}`, (outcome.stage_exact ? "" : "≈ ") + format.count(outcome.stage_kept), `now ${format.count(outcome.stage_kept_now)}`),
       stat("Tokens", outcome.tokens_change ? `≈ ${format.signed(outcome.tokens_change, format.compact)}` : "no change", "estimated, before the mix")),
     h("p.note.certainty", null, outcome.exact ? badge("exact", "good") : badge("estimate", "busy"), " ", certainty(outcome)),
   ];

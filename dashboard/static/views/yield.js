@@ -1,7 +1,7 @@
 import { axis, chart, colour } from "../charts.js";
 import { alarms, bar, card, fill, h, heading, note, notice, stat, stats, table, tableCells } from "../dom.js";
 import * as format from "../format.js";
-import { download, go, link } from "../visit.js";
+import { download, go, link, showAgain } from "../visit.js";
 
 export const title = "Yield";
 export const lead = "What each stage kept, and why it dropped the rest.";
@@ -50,7 +50,7 @@ function soFar(visit, first, summary) {
   visit.poll(async () => {
     const funnel = await visit.get("/api/yield", { run: first.run });
     if (funnel.state === first.state) update(funnel);
-    else go(visit.with({}));
+    else showAgain();
   });
   const pending = "This run is still going. These counts are from its finished tasks. Slices and samples come when it ends.";
   return [heading(title, lead, visit.runPicker(kind)), notice(summary?.message ?? pending), holder];

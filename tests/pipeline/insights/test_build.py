@@ -8,7 +8,7 @@ from core import storage
 from core.ledger import Ledger
 from pipeline.filters.pii import Pii, PiiSettings
 from pipeline.insights import aggregates, build, index
-from pipeline.insights.excerpts import excerpts
+from pipeline.insights.excerpts import excerpts, masked
 from pipeline.ledger.explain import explain
 from pipeline.steps import plan, reading
 from tests.corpora import varied_pages
@@ -71,13 +71,14 @@ def test_a_run_of_very_many_files_carries_few_excerpts_and_samples_those(short_p
 
 
 @given(
-    st.integers(0, 60), st.sampled_from(["jo.doe@mail.example.org", "93.184.216.34", "2a00:1450:4001::200e"])
+    st.integers(1950, 2450),
+    st.sampled_from(["中", "a b ", "longer.than.its.stand.in@mail.org, "]),
+    st.sampled_from(["jo.doe@mail.example.org", "93.184.216.34", "2a00:1450:4001::200e"]),
 )
-def test_a_cut_leaves_no_part_of_an_address(characters, address):
-    [text] = (
-        Pii(PiiSettings()).masked(excerpts(pa.array([f"Ask {address} now or later"]), characters)).to_pylist()
-    )
-    assert address[:2] not in text.replace("2001:db8", "").replace("192.0.2", "")
+def test_a_cut_leaves_no_part_of_an_address(position, filler, address):
+    whole = f"{(filler * 3000)[:position]}，{address}，{'中' * 500}"
+    [text] = masked(excerpts(pa.array([whole])), Pii(PiiSettings())).to_pylist()
+    assert 900 < len(text) <= 2000 and address[:2] not in text
 
 
 @pytest.fixture

@@ -33,13 +33,26 @@ def test_a_yield_far_from_the_median_of_earlier_snapshots_is_flagged(tmp_path):
     )
     alarms = curate_snapshot(tmp_path, 40, 200).alarms
     assert (alarms[-1].stage, alarms[-1].kind, alarms[-1].share) == ("total", "drift", 0.5)
-    assert alarms[-1].message == "the whole run kept 50.0% (200 of 400), far from the 80.0% of 3 earlier runs"
+    assert alarms[-1].message == "the whole run kept 50.0% (200 of 400), far from the 80.0% of 10, 20, 30"
     assert alarms[-1].message in (tmp_path / "runs/40/README.md").read_text()
 
     assert not curate_snapshot(tmp_path, "05", 200).alarms  # the others are later
     assert not curate_snapshot(tmp_path, 41, 5, total=10).alarms  # may be chance
     assert not curate_snapshot(tmp_path, 42, 0, max_drift=None).alarms
     assert curate_snapshot(tmp_path, 43, 0, out="apart/named", history=str(tmp_path / "runs/10")).alarms
+
+
+def test_an_experiment_beside_a_run_is_no_baseline_unless_it_is_named(tmp_path):
+    curate_snapshot(tmp_path, 10, 400)
+    run(
+        "CC-MAIN-2026-10",
+        tmp_path / "runs/10",
+        mirror=tmp_path / "mirror",
+        set={"gopher.min_words": 99},
+        **OPTIONS,
+    )
+    assert not curate_snapshot(tmp_path, 20, 400).alarms
+    assert curate_snapshot(tmp_path, 20, 400, history=str(tmp_path / "runs")).alarms
 
 
 def test_the_dashboard_flags_drift_that_the_run_could_not_know_of(tmp_path):
