@@ -79,6 +79,9 @@ def what_if(run: CurationRun, setting: str | None, threshold: float | None = AS_
 
     histogram = Histogram.load(run, rule)
     edges = _bar_edges(histogram, grid, threshold)
+    # A low rule's bin lies above its number, but nothing lies above the setting's highest.
+    starts_at_the_end = histogram.drops_low and edges[-1] != rule["highest"]
+    shown = histogram.bins < edges[-1] if starts_at_the_end else histogram.bins <= edges[-1]
     value = "null" if threshold is None else np.format_float_positional(threshold, trim="-")
     return {
         "rules": rules,
@@ -86,10 +89,8 @@ def what_if(run: CurationRun, setting: str | None, threshold: float | None = AS_
         "threshold": threshold,
         "set": f"--set {rule['setting']}={value}",
         "choices": grid[(grid >= edges[0]) & (grid <= edges[-1])].tolist(),
-        "bars": _bars(histogram, edges),
-        "beyond_bars": int(
-            sum(own[histogram.bins > edges[-1]].sum() for own in histogram.documents.values())
-        ),
+        "bars": _bars(histogram, edges, shown),
+        "beyond_bars": int(sum(own[~shown].sum() for own in histogram.documents.values())),
         "finished": run.report.finished,
         "outcome": _outcome(run, histogram, threshold),
         **_neighbours(run, histogram, threshold),
@@ -158,8 +159,7 @@ def _bar_edges(histogram: Histogram, grid: np.ndarray, chosen: float | None) -> 
     return np.round(np.arange(first, last + 1) * width, 9)
 
 
-def _bars(histogram: Histogram, edges: np.ndarray) -> list[Row]:
-    shown = histogram.bins <= edges[-1]
+def _bars(histogram: Histogram, edges: np.ndarray, shown: np.ndarray) -> list[Row]:
     places = (
         np.searchsorted(edges, histogram.bins[shown], side="right" if histogram.drops_low else "left") - 1
     )

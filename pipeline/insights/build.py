@@ -31,6 +31,7 @@ from pipeline.tasks.pieces import Piece, publish_parquet, read_whole, write_piec
 
 INSIGHTS_VERSION = 1  # raise it when the same ledger gives other tables
 INDEX_PARTITION_BYTES = 128 << 20
+SUMMED_AT_ONCE = 20_000  # records
 MERGED_AT_ONCE = 64
 MOST_SAMPLING_TASKS = 256
 EXCERPTS_IN_A_GROUP = 128
@@ -53,7 +54,7 @@ def write_insights(
     with (phases.root / written[0].ledger).open("rb") as stream:
         schema = pq.read_schema(stream)
 
-    parts: list[Tables] = phases.run("summary", state, _sum_up_part, aggregates, corpus.tasks(written))
+    parts: list[Tables] = phases.run("summary", state, _sum_up, aggregates, numbered(_bundles(written)))
     urls = [tables.pop("index") for tables in parts]
     partitions = math.ceil(sum(piece["bytes"] for piece in urls) / INDEX_PARTITION_BYTES)
     first_keys = even_starts(max(1, partitions), 0, KEY_LIMIT)
@@ -79,10 +80,27 @@ def write_insights(
     return [StoredFile(**entry) for entry in (*entries, *(e for own, _ in indexed for e in own))]
 
 
-def _sum_up_part(attempt: Attempt, aggregates: Aggregates, part: WrittenPart) -> Tables:
-    with (attempt.root / part.ledger).open("rb") as stream:
-        ledger = pq.ParquetFile(stream).read(use_threads=False).combine_chunks()
-    tables = aggregates.of_part(ledger, read_whole(attempt.root, part.lines))
+def _bundles(parts: list[WrittenPart]) -> list[list[WrittenPart]]:
+    """Summing up has a fixed cost of some thousand records, so small parts share a task."""
+    bundles: list[list[WrittenPart]] = []
+    rows = SUMMED_AT_ONCE
+    for part in parts:
+        if rows >= SUMMED_AT_ONCE:
+            bundles.append([])
+            rows = 0
+        bundles[-1].append(part)
+        rows += part.rows
+    return bundles
+
+
+def _sum_up(attempt: Attempt, aggregates: Aggregates, parts: list[WrittenPart]) -> Tables:
+    def read(part: WrittenPart) -> pa.Table:
+        with (attempt.root / part.ledger).open("rb") as stream:
+            return pq.ParquetFile(stream).read(use_threads=False)
+
+    ledger = pa.concat_tables(map(read, parts)).combine_chunks()
+    lines = pa.concat_tables(read_whole(attempt.root, part.lines) for part in parts)
+    tables = aggregates.of_part(ledger, lines)
     attempt.advance(len(ledger))
     return _stored(attempt, tables | {"index": index_rows(ledger)})
 

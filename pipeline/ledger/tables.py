@@ -53,6 +53,7 @@ class Tally:
 class WrittenPart:
     files: list[StoredFile]
     ledger: str  # its path
+    rows: int
     lines: Piece  # those that line dedup removed, each in the part where it first stood
 
 
@@ -69,7 +70,11 @@ def write_tables(
     )
     parts, tally = [], Tally()
     for documents, ledger, lines, counts in written:
-        parts.append(WrittenPart([StoredFile(**documents), StoredFile(**ledger)], ledger["path"], lines))
+        parts.append(
+            WrittenPart(
+                [StoredFile(**documents), StoredFile(**ledger)], ledger["path"], ledger["rows"], lines
+            )
+        )
         tally.counts.update({tuple(key): count for key, count in counts})
     return parts, tally
 

@@ -65,7 +65,7 @@ def test_every_rules_bars_hold_the_documents_that_the_ledger_puts_there(client, 
         if rule["stage"] != "language":  # which spares some
             judged = sum(bar[fate] for bar in answer["bars"] for fate in ("kept", "later", "here", "anyway"))
             assert judged + answer["beyond_bars"] == sum(row[rule["measure"]] is not None for row in rows)
-            for bar in answer["bars"][:-1]:
+            for bar in answer["bars"][: -1 if rule["highest"] else None]:
                 low, high, upward = bar["from"], bar["to"], rule["drops_if"] == "<"
                 assert bar["kept"] == sum(low <= v < high if upward else low < v <= high for v in values)
 

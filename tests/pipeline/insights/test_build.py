@@ -86,6 +86,7 @@ def in_small_pieces(monkeypatch):
     def shrink():
         monkeypatch.setattr(reading, "BATCH_RECORDS", 16)
         monkeypatch.setattr(reading, "PART_RECORDS", 16)
+        monkeypatch.setattr(build, "SUMMED_AT_ONCE", 30)
         monkeypatch.setattr(build, "MERGED_AT_ONCE", 3)
         monkeypatch.setattr(build, "INDEX_PARTITION_BYTES", 8000)
         monkeypatch.setattr(build, "EXCERPTS_IN_A_GROUP", 5)
