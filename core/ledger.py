@@ -125,9 +125,8 @@ class Ledger:
     @contextmanager
     def _open(self, path: str) -> Iterator[pq.ParquetFile]:
         try:
-            with (storage.inside(self.root, path) if self.confined else self.root / path).open(
-                "rb"
-            ) as stream:
+            file = storage.inside(self.root, path) if self.confined else self.root / path
+            with file.open("rb") as stream:
                 yield pq.ParquetFile(stream)
         except (OSError, ValueError, KeyError, pa.ArrowException) as error:
             state = "is missing" if isinstance(error, FileNotFoundError) else "is damaged"

@@ -84,9 +84,9 @@ class Manifest(StoredRecord):
         shards = [file.sha256 for file in self.files if file.path.startswith(f"{split}/")]
         return fingerprint(shards, self.tokenizer and self.tokenizer.fingerprint)
 
-    def is_intact(self, folder: UPath) -> bool:
-        """Whether every file is there with its size."""
+    def changed(self, folder: UPath) -> set[str]:
+        """The top-level names under which a file is missing, or has another size."""
         sizes: dict[str, int] = {}
         for name in {file.path.split("/")[0] for file in self.files}:
             sizes |= storage.sizes_under(folder, name)
-        return all(sizes.get(file.path) == file.size for file in self.files)
+        return {file.path.split("/")[0] for file in self.files if sizes.get(file.path) != file.size}

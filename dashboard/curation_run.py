@@ -69,9 +69,8 @@ class CurationRun:
         try:
             if self._file(Manifest.file_name).is_file():
                 self._stored_report  # noqa: B018  (it may be damaged)
-                if fault := verdict_on(self.root).fault:
-                    return "damaged", fault
-                return "finished", None
+                verdict = verdict_on(self.root)
+                return "finished" if verdict.usable else "damaged", verdict.message
             return self._unfinished()
         except DAMAGE as error:
             return "damaged", plain_cause(error)

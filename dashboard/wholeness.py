@@ -8,19 +8,23 @@ from dataclasses import dataclass, replace
 
 from upath import UPath
 
+from core.insights import INSIGHTS
+from core.ledger import INDEX, LEDGER
 from core.manifest import Manifest
 from core.shards import TRAIN
 from dashboard.queries import DAMAGE, plain_cause
 
 LARGE_MANIFEST_BYTES = 1 << 20  # a whole snapshot's lists 200,000 files, and takes seconds
 REST_FOR_EACH_SECOND = 50  # between two checks of one run
+_WAY_OUT = "Repeat the run's command to write them again."
 
 
 @dataclass(frozen=True)
 class Verdict:
     stamp: str  # of the manifest
     expires: float
-    fault: str | None = None
+    message: str | None = None
+    usable: bool = True  # the views need no shard, which people move elsewhere
     shards_fingerprint: str | None = None
 
 
@@ -46,16 +50,15 @@ def verdict_on(root: UPath) -> Verdict:
 
 
 def _check(root: UPath, stamp: str, large: bool) -> Verdict:
-    started, fault, shards = time.monotonic(), None, None
+    started, message, usable, shards = time.monotonic(), None, True, None
     try:
         manifest = Manifest.load(root)
         shards = manifest.shards_fingerprint(TRAIN)
-        if not manifest.is_intact(root):
-            fault = (
-                "some of this run's files are missing or have another size. Repeat its command to write them."
-            )
+        if changed := manifest.changed(root) - {"README.md"}:  # the card is the user's to edit
+            message = f"some files are missing or have another size: {', '.join(sorted(changed))}. {_WAY_OUT}"
+            usable = changed.isdisjoint([INSIGHTS, INDEX, LEDGER])
     except DAMAGE as error:
-        fault = plain_cause(error)
-    rest = math.inf if large and not fault else REST_FOR_EACH_SECOND * (time.monotonic() - started)
-    verdict = _verdicts[root] = Verdict(stamp, time.monotonic() + rest, fault, shards)
+        message, usable = plain_cause(error), False
+    rest = math.inf if large and not message else REST_FOR_EACH_SECOND * (time.monotonic() - started)
+    verdict = _verdicts[root] = Verdict(stamp, time.monotonic() + rest, message, usable, shards)
     return verdict

@@ -1,5 +1,8 @@
 """The documents behind the counts: samples, twins, removed lines, and any URL's fate."""
 
+import contextlib
+
+from core.errors import RunError
 from core.ledger import DOCUMENTS
 from core.report import ReasonYield, Report
 from core.urls import keys_of
@@ -79,7 +82,8 @@ def _from_ledger(run: CurationRun, records: list[Row]) -> list[Row]:
     everyone = [*records, *twins.values()]
     texts = run.ledger.excerpts(row["id"] for row in everyone)
     kept = [row["id"] for row in everyone if not row["reason"]]
-    texts |= {row["id"]: row for row in run.ledger.by_id(kept, DOCUMENTS, ["id", "text"])}
+    with contextlib.suppress(RunError):  # documents/ may have been moved, which the Runs view reports
+        texts |= {row["id"]: row for row in run.ledger.by_id(kept, DOCUMENTS, ["id", "text"])}
 
     def shown(row: Row) -> Row:
         text = texts.get(row["id"], {}).get("text")

@@ -79,7 +79,7 @@ class Job:
         try:
             manifest = Manifest.load(self.root)
             whole = manifest.fingerprint == self.fingerprint and not manifest.failed_files
-            report = Report.load(self.root) if whole and manifest.is_intact(self.root) else None
+            report = Report.load(self.root) if whole and not manifest.changed(self.root) else None
         except CrawlmillError:  # absent or damaged
             return None
         wanted = self.recipe.monitor

@@ -122,11 +122,19 @@ def test_a_damaged_run_gets_a_plain_message_and_spares_the_others(varied, tmp_pa
 @pytest.mark.parametrize("large_from", [0, 1 << 20])
 def test_a_half_copied_run_is_finished_once_its_files_are_there(varied, tmp_path, monkeypatch, large_from):
     monkeypatch.setattr(wholeness, "LARGE_MANIFEST_BYTES", large_from)
-    shutil.copytree(varied, tmp_path / "copy", ignore=shutil.ignore_patterns("documents"))
+    shutil.copytree(varied, tmp_path / "copy", ignore=shutil.ignore_patterns("index"))
     client = client_of(tmp_path / "copy")
     eventually(lambda: listed(client)["copy"]["state"] == "damaged")
-    shutil.copytree(varied / "documents", tmp_path / "copy/documents")
+    shutil.copytree(varied / "index", tmp_path / "copy/index")
     eventually(lambda: listed(client)["copy"]["state"] == "finished")
+
+
+def test_a_run_whose_shards_and_documents_were_moved_away_says_so_and_still_opens(varied, tmp_path):
+    shutil.copytree(varied, tmp_path / "copy", ignore=shutil.ignore_patterns("documents", "tokens", "work"))
+    (tmp_path / "copy/README.md").write_text("My own card")
+    client, kept = client_of(tmp_path / "copy"), next(row for row in ledger(varied) if not row["reason"])
+    assert "another size: documents, tokens." in listed(client)["copy"]["message"]
+    assert {client.get(f"/api/{route}?run=copy&q={kept['id']}").status_code for route in ROUTES[:-1]} == {200}
 
 
 def test_a_run_of_no_records_has_every_view(tmp_path):

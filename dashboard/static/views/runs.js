@@ -30,7 +30,7 @@ const isBusy = (run) => ["starting", "running"].includes(run.state);
 function runCard(run) {
   const name = ["damaged", "empty"].includes(run.state) ? run.name : link(run.kind === "training" ? "/training" : "/yield", { run: run.name }, run.name);
   const element = card([name, " ", stateBadge(run.state)], note(describe(run)),
-    run.message && notice(run.message, run.state === "empty" || run.state === "stopped" ? "" : "alarm"),
+    run.message && notice(run.message, ["failed", "damaged"].includes(run.state) ? "alarm" : ""),
     alarms(run.alarms),
     run.cost && curation(run),
     run.steps && trainingProgress(run));
