@@ -25,6 +25,11 @@ def user_path(typed: str | Path) -> Path:
     return Path(os.path.expanduser(typed))  # noqa: PTH111  (pathlib's would raise)
 
 
+def printable(name: str) -> str:
+    """A name on disk need not be UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 class Settings(pydantic.BaseModel):
     """Base of every group of settings."""
 

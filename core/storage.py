@@ -32,11 +32,6 @@ def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file", "local")
 
 
-def printable(name: str) -> str:
-    """A name on disk need not be UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
 def inside(root: UPath, path: str) -> UPath:
     """A file that a folder's own records name. Neither `..` nor a link may lead out of the folder."""
     found = root / path

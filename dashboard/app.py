@@ -14,7 +14,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import FiniteFloat
 
-from core.storage import printable
+from core.config import printable
 from dashboard import downloads, prometheus
 from dashboard.catalog import Catalog, NotFoundError
 from dashboard.curation_run import CurationRun

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from upath import UPath
 
 from core import storage
+from core.config import printable
 from core.errors import CrawlmillError, UsageError
 from core.manifest import Manifest
 from core.report import Report
 from core.status import WORK
-from core.storage import printable
 from core.training_folder import METRICS_FILE, PLAN_FILE
 from dashboard.curation_run import CurationRun
 from dashboard.training_run import TrainingRun

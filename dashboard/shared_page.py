@@ -8,9 +8,9 @@ from rich.filesize import decimal
 from upath import UPath
 
 from core import storage
+from core.config import printable
 from core.errors import RunError, UsageError
 from core.manifest import FailedFile
-from core.storage import printable
 from dashboard.curation_run import CurationRun
 from dashboard.queries import DAMAGE, plain_cause
 from dashboard.views import pages, runs, yields

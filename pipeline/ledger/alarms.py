@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from upath import UPath
 
 from core import storage
+from core.config import printable
 from core.errors import CrawlmillError, RunError, UsageError
 from core.monitor import History, band_alarms, drift_alarms
 from core.report import Report
@@ -54,4 +55,4 @@ def _with_children(place: UPath) -> Iterator[UPath]:
 
 def _run_in(folder: UPath) -> Iterator[History]:
     with contextlib.suppress(CrawlmillError, OSError):  # not a run, or not a whole one
-        yield History(storage.printable(folder.name), Report.load(folder))
+        yield History(printable(folder.name), Report.load(folder))

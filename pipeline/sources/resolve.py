@@ -7,9 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
-from core.config import user_path
+from core.config import printable, user_path
 from core.errors import UsageError
-from core.storage import printable
 from pipeline.sources import snapshots
 from pipeline.sources.locate import Found, local_file, locate
 from pipeline.sources.records import InputFile, MissingError
