@@ -5,9 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # `datasets` would report each load to its makers
-os.environ.setdefault(
-    "OMP_WAIT_POLICY", "passive"
-)  # torch's idle threads would spin on the other tests' core
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads spin on the other tests' core
 
 # Kernels compile on their first example, which no deadline could allow for.
 settings.register_profile(
