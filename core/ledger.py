@@ -64,6 +64,10 @@ class Ledger:
             for row in table.to_pylist()
         ]
 
+    def twins_of(self, rows: Iterable[Row]) -> dict[str, Row]:
+        """By id."""
+        return {twin["id"]: twin for twin in self.by_id(row["twin"] for row in rows if row["twin"])}
+
     def site_counts(self, site: str) -> pa.Table:
         """The rows of the funnel for one site. Empty if it has no record."""
         key = keys_of(site)[1]

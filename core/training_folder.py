@@ -2,7 +2,7 @@
 
 import pydantic
 
-PLAN_FILE, RECORD_FILE = "plan.json", "training.json"
+PLAN_FILE, SETTINGS_FILE, RECORD_FILE = "plan.json", "settings.yaml", "training.json"
 METRICS_FILE, EVENTS_FILE = "metrics.jsonl", "events.jsonl"
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
+
+from core.hashing import hash_strings
 
 KEY_LIMIT = 1 << 63
 MAX_SITE_LENGTH = 253  # DNS's limit
@@ -30,5 +31,4 @@ def keys_of(url: str) -> tuple[str, int, int]:
 
 
 def _hashes(texts: pa.StringArray) -> np.ndarray:
-    values = texts.cast(pa.binary()).to_pylist()
-    return np.fromiter((xxhash.xxh3_64_intdigest(value) >> 1 for value in values), np.int64, len(values))
+    return (hash_strings(texts) >> np.uint64(1)).astype(np.int64)

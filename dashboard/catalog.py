@@ -8,15 +8,15 @@ from upath import UPath
 from core import storage
 from core.config import printable
 from core.errors import CrawlmillError, UsageError
-from core.manifest import Manifest
+from core.manifest import RESULT_FOLDERS, Manifest
 from core.report import Report
 from core.status import WORK
-from core.training_folder import METRICS_FILE, PLAN_FILE
+from core.training_folder import METRICS_FILE, PLAN_FILE, SETTINGS_FILE
 from dashboard.curation_run import CurationRun
 from dashboard.training_run import TrainingRun
 
 LEVELS_SEARCHED = 3  # runs/NAME/pretrain, with one to spare
-_OF_A_RUN = {"documents", "ledger", "insights", "index", "tokens", "validation", "tokenizer", WORK}
+_OF_A_RUN = {*RESULT_FOLDERS, WORK}
 
 Run = CurationRun | TrainingRun
 
@@ -77,7 +77,7 @@ def _runs_under(folder: UPath, name: str, levels: int) -> Iterator[Run]:
         }
     except OSError:
         return
-    if PLAN_FILE in entries and entries.keys() & {METRICS_FILE, "settings.yaml"}:
+    if PLAN_FILE in entries and entries.keys() & {METRICS_FILE, SETTINGS_FILE}:
         yield TrainingRun(name, folder)
         return
     is_run = bool(entries.keys() & {Report.file_name, Manifest.file_name, WORK, "ledger"})

@@ -8,7 +8,7 @@ from core import storage
 from core.insights import INSIGHTS
 from core.lease import Lease
 from core.ledger import DOCUMENTS, INDEX, LEDGER
-from core.manifest import StoredFile, fingerprint
+from core.manifest import RESULT_FOLDERS, StoredFile, fingerprint
 from core.report import Report, Timings
 from core.shards import TRAIN, VALIDATION
 from core.status import WORK
@@ -22,7 +22,6 @@ from pipeline.mixing.sharding import plan_mix, write_shards
 from pipeline.mixing.tokenizing import tokenize, train_tokenizer
 from pipeline.steps.filtering import filter_corpus
 from pipeline.steps.job import Job
-from pipeline.steps.plan import RESULT_FOLDERS
 from pipeline.steps.reading import read_files
 from pipeline.tasks.phases import Executor, Phases, run_here
 from pipeline.tasks.progress import StatusBoard

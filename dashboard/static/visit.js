@@ -1,6 +1,7 @@
 // One showing of a view. All of its state is in the URL, so that any view can be shared.
 import { h, picker } from "./dom.js";
 
+export const SLICES = ["language", "domain", "site"];
 const MILLISECONDS_BETWEEN_POLLS = 1000;
 
 export function address(path, parameters = {}) {
@@ -59,6 +60,13 @@ export class Visit {
       await new Promise((resolve) => setTimeout(resolve, MILLISECONDS_BETWEEN_POLLS));
       if (!this.ended && !document.hidden && (await refresh().catch(() => true)) === false) return;
     }
+  }
+
+  // A badge for each filter that `slice` sets, which removes it.
+  filterBadges(slice) {
+    const badges = SLICES.filter((name) => slice[name]).map((name) =>
+      h("a.badge.busy", { href: this.with({ [name]: null }), title: "Remove this filter" }, `${name}: ${slice[name]} ✕`));
+    return badges.length > 0 && h("div.controls", null, badges);
   }
 
   runPicker(kind, kept = {}) {

@@ -78,7 +78,7 @@ def search(run: CurationRun, query: str) -> Row:
 
 def _from_ledger(run: CurationRun, records: list[Row]) -> list[Row]:
     """With every column of the ledger. The text is a kept document's own, or else the sample's."""
-    twins = {row["id"]: row for row in run.ledger.by_id(row["twin"] for row in records if row["twin"])}
+    twins = run.ledger.twins_of(records)
     everyone = [*records, *twins.values()]
     texts = run.ledger.excerpts(row["id"] for row in everyone)
     kept = [row["id"] for row in everyone if not row["reason"]]

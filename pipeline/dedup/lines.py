@@ -7,11 +7,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.config import Settings
+from core.hashing import hash_strings, scramble
 from pipeline.dedup.corpus_stage import CorpusStage, reason_where
 from pipeline.dedup.folding import line_folding
 from pipeline.dedup.kernels import hash_prose_lines
 from pipeline.kernels.buffers import string_buffers
-from pipeline.kernels.hashing import hash_strings, scramble
 from pipeline.stage import Outcome, Reason
 
 REMOVED_LINES, REMOVED_LINE = "removed_lines", pa.struct({"line": pa.string(), "removed": pa.int64()})

@@ -5,12 +5,12 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.config import Settings
+from core.hashing import scramble
 from pipeline.dedup.clusters import cluster
 from pipeline.dedup.corpus_stage import CorpusStage, decided, reason_where
 from pipeline.dedup.folding import word_folding
 from pipeline.dedup.kernels import minhash_signatures
 from pipeline.kernels.buffers import string_buffers
-from pipeline.kernels.hashing import scramble
 from pipeline.stage import Outcome, Reason
 
 

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.config import Settings
+from core.hashing import hash_strings
 from pipeline.dedup.corpus_stage import CorpusStage, decided, reason_where
-from pipeline.kernels.hashing import hash_strings
 from pipeline.stage import Outcome, Reason
 
 # The host ignores case and http and https give the same page; the rest is the server's business.

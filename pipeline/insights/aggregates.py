@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.hashing import hash_strings, scramble
 from core.insights import DROPPED_ANYWAY
 from pipeline.insights.excerpts import has_excerpt
 from pipeline.insights.rules import Rule, measured, own_measures
-from pipeline.kernels.hashing import hash_strings, scramble
 from pipeline.tasks.sql import database
 
 SLICES = ["stage", "reason", "language", "domain"]
@@ -80,8 +80,9 @@ class Aggregates:
         return merged
 
     def of_part(self, ledger: pa.Table, lines: pa.Table) -> dict[str, pa.Table]:
-        shown = has_excerpt(ledger["id"], self.excerpt_one_in)
-        draws = (scramble(hash_strings(ledger["id"]), self.seed) >> np.uint64(2)).astype(np.int64)
+        id_hashes = hash_strings(ledger["id"])
+        shown = has_excerpt(id_hashes, self.excerpt_one_in)
+        draws = (scramble(id_hashes, self.seed) >> np.uint64(2)).astype(np.int64)
         draws[~shown] += NO_EXCERPT
         histograms = [pa.schema(_HISTOGRAM).empty_table()]
         neighbours = [pa.schema(_NEIGHBOUR).empty_table()]

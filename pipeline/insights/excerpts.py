@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.hashing import hash_strings
 from pipeline.filters.pii import Pii
-from pipeline.kernels.hashing import hash_strings
 
 CHARACTERS, LINE_CHARACTERS = 2000, 1000
 MARGIN = 400  # longer than anything that is masked
@@ -24,12 +24,12 @@ def masked(starts: pa.StringArray, masking: Pii, characters: int = CHARACTERS) -
     return pc.utf8_slice_codeunits(texts, 0, characters)
 
 
-def has_excerpt(ids: pa.Array | pa.ChunkedArray, one_in: int) -> np.ndarray:
-    return hash_strings(ids) % np.uint64(one_in) == 0
+def has_excerpt(id_hashes: np.ndarray, one_in: int) -> np.ndarray:
+    return id_hashes % np.uint64(one_in) == 0
 
 
 def thinned(table: pa.Table, one_in: int) -> pa.Table:
     if one_in == 1:
         return table
-    fewer = pc.if_else(has_excerpt(table["id"], one_in), table["excerpt"], None)
+    fewer = pc.if_else(has_excerpt(hash_strings(table["id"]), one_in), table["excerpt"], None)
     return table.set_column(table.column_names.index("excerpt"), "excerpt", fewer)

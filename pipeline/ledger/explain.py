@@ -21,7 +21,7 @@ def explain(root: UPath, wanted: str) -> list[str]:
         raise RunError(
             f"{wanted} is not in the ledger of {root}: no record that was read has this URL or id."
         )
-    twins = {twin["id"]: twin for twin in ledger.by_id(row["twin"] for row in rows if row["twin"])}
+    twins = ledger.twins_of(rows)
     paragraphs = [_describe(row, report, twins.get(row["twin"])) for row in rows[:CAPTURES_SHOWN]]
     return paragraphs + ["More records have this URL: query ledger/ for all."] * (len(rows) > CAPTURES_SHOWN)
 

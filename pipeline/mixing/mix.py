@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import RunError
-from pipeline.kernels.hashing import scramble
+from core.hashing import scramble
 from pipeline.mixing.settings import Group, MixSettings, TokenizeSettings
 
 EVERYTHING = MixSettings(shares={"all": 1.0}, groups={"all": Group()})  # a run without `mix`

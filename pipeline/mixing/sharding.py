@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
+from core.hashing import scramble
 from core.manifest import StoredFile, TokenizerInfo
 from core.shards import TRAIN, VALIDATION, shard_schema
-from pipeline.kernels.hashing import scramble
 from pipeline.mixing.mix import Quota, Sampler
 from pipeline.mixing.tokenizing import Tokenized
 from pipeline.tasks.attempt import Attempt

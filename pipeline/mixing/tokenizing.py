@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from core.errors import UsageError
+from core.hashing import hash_strings
 from core.manifest import TokenizerInfo, fingerprint
-from pipeline.kernels.hashing import hash_strings
 from pipeline.mixing.mix import Sampler
 from pipeline.mixing.settings import TokenizeSettings
 from pipeline.steps.parts import Corpus, Part

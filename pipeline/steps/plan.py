@@ -10,7 +10,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.manifest import FORMAT_VERSION, fingerprint
+from core.manifest import FORMAT_VERSION, RESULT_FOLDERS, fingerprint
 from core.status import WORK
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
 from pipeline.sources.records import InputFile
@@ -20,7 +20,6 @@ from pipeline.sources.snapshots import DATA_URL
 from pipeline.sources.uris import shown
 
 PLAN = f"{WORK}/plan.json"
-RESULT_FOLDERS = ("documents", "ledger", "tokens", "validation", "tokenizer", "insights", "index")
 RESULT_FILES = ("manifest.json", "report.json", "README.md", "recipe.yaml")
 
 # Files are cut into parts, the unit of all later work: small while files alone would leave cores idle.

@@ -18,6 +18,7 @@ from core.training_folder import (
     METRICS_FILE,
     PLAN_FILE,
     RECORD_FILE,
+    SETTINGS_FILE,
     DataSource,
     TrainingOutline,
 )
@@ -27,7 +28,6 @@ from training.launch.job import Job
 from training.loop.state import CHECKPOINTS_FOLDER, whole_checkpoints
 from training.model.hub_config import CONFIG_FILE
 
-SETTINGS_FILE = "settings.yaml"
 OVERWRITTEN = (
     PLAN_FILE,
     SETTINGS_FILE,

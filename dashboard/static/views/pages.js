@@ -55,14 +55,12 @@ function menu(entries, current) {
 
 async function samples(visit, scope) {
   const { stage, reason, count, documents } = await visit.get("/api/samples", scope);
-  const slices = ["language", "domain", "site"].filter((name) => scope[name]).map((name) =>
-    h("a.badge.busy", { href: visit.with({ [name]: null }), title: "Remove this filter" }, `${name}: ${scope[name]} ✕`));
   const setting = reason?.setting && [" ", h("code", null, reason.setting), ` is ${JSON.stringify(reason.threshold)}. `];
   return [
     card(reason ? `${stage}: ${reason.name}` : "Kept documents", download("/api/samples.csv", scope),
       reason && h("p", null, `${reason.meaning[0].toUpperCase()}${reason.meaning.slice(1)}.`, setting,
         reason.drops_if && link("/what-if", { run: scope.run, setting: reason.setting }, "Try another threshold")),
-      slices.length > 0 && h("div.controls", null, slices),
+      visit.filterBadges(scope),
       note(count && !documents.length ? "This run kept no sample, as monitor.samples is 0."
         : `${documents.length < count ? `A random ${documents.length} of` : "All"} ${format.plural(count, "document")}. Long texts are cut.`,
         documents.some((page) => page.twin) && " Marked words are not in the twin.")),

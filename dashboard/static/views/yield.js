@@ -1,14 +1,13 @@
 import { axis, chart, colour } from "../charts.js";
 import { alarms, bar, card, fill, h, heading, note, notice, stat, stats, table, tableCells } from "../dom.js";
 import * as format from "../format.js";
-import { download, go, link, showAgain } from "../visit.js";
+import { SLICES, download, go, link, showAgain } from "../visit.js";
 
 export const title = "Yield";
 export const lead = "What each stage kept, and why it dropped the rest.";
 export const kind = "curation";
 
 const UNITS = { documents: format.count, bytes: format.bytes, tokens: format.compact };
-const SLICES = ["language", "domain", "site"];
 
 export async function render(visit) {
   const { run, language, domain, site } = visit.parameters;
@@ -19,15 +18,14 @@ export async function render(visit) {
 
   const unit = Object.hasOwn(UNITS, visit.parameters.unit ?? "") ? visit.parameters.unit : "documents";
   const units = Object.keys(UNITS).map((name) => h("a", { href: visit.with({ unit: name }), "aria-current": name === unit && "true" }, name));
-  const chosen = SLICES.filter((name) => funnel.slice[name]).map((name) =>
-    h("a.badge.busy", { href: visit.with({ [name]: null }), title: "Remove this filter" }, `${name}: ${funnel.slice[name]} ✕`));
+  const filters = visit.filterBadges(funnel.slice);
   const [show, estimate] = [UNITS[unit], unit === "tokens" ? "≈ " : ""];
   const [entered, kept] = [funnel.in[unit], funnel.kept[unit]];
   const worst = funnel.stages.toSorted((a, b) => b.dropped[unit] - a.dropped[unit])[0];
   return [
     heading(title, lead, h("span.switch", null, units), visit.runPicker(kind, { unit })),
     alarms(summary?.alarms),
-    chosen.length > 0 && h("div.controls", null, chosen),
+    filters,
     stats(
       stat("Read", estimate + show(entered), unit === "bytes" ? "as crawled" : unit),
       stat("Kept", (funnel.tokenized ? "" : estimate) + show(kept), `${format.percent(kept / entered)} of what was read`),
@@ -39,7 +37,7 @@ export async function render(visit) {
         ? "Kept documents' tokens are counted. Dropped pages' are estimated from their size."
         : "This run tokenized nothing, so every figure is an estimate, at 4 bytes a token.")),
     h("div.columns", null, SLICES.map((name) => sliceCard(visit, funnel, name, unit, scope))),
-    funnel.mix.length > 0 && mixCard(visit, funnel.mix, chosen.length > 0),
+    funnel.mix.length > 0 && mixCard(visit, funnel.mix, Boolean(filters)),
   ];
 }
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core.hashing import scramble
 from pipeline.dedup.clusters import cluster
 from pipeline.dedup.folding import line_folding, word_folding
 from pipeline.dedup.kernels import hash_prose_lines, hash_words
 from pipeline.dedup.minhash import MinHash, MinHashSettings
 from pipeline.kernels.buffers import string_buffers
-from pipeline.kernels.hashing import scramble
 
 TEXTS = st.text("abAB éÉñЖж 019٣.,-!' \t\nकिीा中文😀", max_size=60)
 
