@@ -6,8 +6,8 @@ from crawlmill.shadowing import refuse_shadowed_packages
 
 refuse_shadowed_packages()
 
+from core import extras  # noqa: E402
 from core.errors import CrawlmillError, RunError, UsageError  # noqa: E402
-from crawlmill import extras  # noqa: E402
 from crawlmill.api import extract, run  # noqa: E402
 
 if TYPE_CHECKING:

@@ -30,17 +30,21 @@ def run(
     mirror: Location | None = None,
     offline: bool = False,
     max_failed_files: int = 0,
+    index: Location | None = None,
+    against: Location | Sequence[Location] = (),
     yes: bool = False,
 ) -> "Report":
     """Curate `inputs` into the folder `out`. The arguments are the flags of `crawlmill run`.
 
     Raises `UsageError` for a mistake in the call, before any work, and `RunError` for a failed run.
     """
-    from crawlmill.request import Request
+    from flows.request import Call, Request
 
-    request = Request.check(
-        inputs, out, recipe, set, only, skip, workers, limit, mirror, offline, max_failed_files
-    )
+    call = Call(
+        inputs, out, recipe, set or {}, only, skip, workers, limit, mirror, offline, max_failed_files,
+        index, against,
+    )  # fmt: skip
+    request = Request.check(call)
     if request.is_large and not yes:
         raise request.refusal("Pass yes=True to go ahead")
     return request.run()

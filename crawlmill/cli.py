@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable, Sequence
 
 from core.errors import CrawlmillError, RunError
+from core.extras import require_training
 from crawlmill import model_commands, train_command
-from crawlmill.extras import require_training
 
 INTERRUPTED = 128 + signal.SIGINT
 
@@ -49,10 +49,17 @@ def build_parser() -> argparse.ArgumentParser:
         "--dry-run", action="store_true", help="show the inputs and the resolved recipe, and stop"
     )
     run.add_argument("--max-failed-files", type=int, default=0, metavar="N", help="go on without N bad files")
+    run.add_argument(
+        "--index", metavar="DIR", help="drop what this dedup index holds, and add what the run keeps"
+    )
+    run.add_argument(
+        "--against", action="append", default=[], metavar="DIR", help="also drop what this index holds"
+    )
     run.add_argument("--train", metavar="PRESET", help="then pretrain a model, as `train pretrain` does")
     run.add_argument("--sft", metavar="FILE", help="then fine-tune it on these chats")
     run.add_argument("--dpo", metavar="FILE", help="then align it with these preference pairs")
     run.add_argument("--ranks", type=int, metavar="N", help="training processes (default: every GPU, or 1)")
+    run.add_argument("--train-out", metavar="DIR", help="a local folder for the models (default: --out)")
     run.add_argument("--yes", action="store_true", help="allow a run of over 100 GB, or of over 4 epochs")
 
     report = command("report", "show a run's yield by stage")

@@ -18,26 +18,30 @@ WIDTH_IN_A_PIPE = 120
 
 
 def run(options: Namespace) -> None:
-    from crawlmill import hand_off
-    from crawlmill.request import Request
+    from flows import hand_off
+    from flows.request import Call
 
     if options.only and not "".join(options.only).strip(", "):
         raise UsageError("--only names no stage. For a run with no filter, write --only extract.")
-    overrides = dict(map(parse_override, options.set))
-    request = Request.check(
-        options.inputs,
-        options.out,
-        options.recipe,
-        {key: value for key, value in overrides.items() if hand_off.stage_of(key) not in hand_off.STAGES},
-        options.only,
-        options.skip,
-        options.workers,
-        options.limit,
-        options.mirror,
-        options.offline,
-        options.max_failed_files,
+    call = Call(
+        inputs=options.inputs,
+        out=options.out,
+        recipe=options.recipe,
+        overrides=dict(map(parse_override, options.set)),
+        only=options.only,
+        skip=options.skip,
+        workers=options.workers,
+        limit=options.limit,
+        mirror=options.mirror,
+        offline=options.offline,
+        max_failed_files=options.max_failed_files,
+        index=options.index,
+        against=options.against,
     )
-    stages = hand_off.check_stages(options, overrides, request)
+    training = hand_off.Training(
+        options.train, options.sft, options.dpo, options.ranks, options.train_out, options.yes
+    )
+    request, stages = hand_off.check(call, training)
     if options.dry_run:
         print(f"# Would read {request.size}, from {', '.join(request.plan.inputs[:5])}, with this recipe:")
         print(request.recipe.to_yaml().decode() + (hand_off.dry_run(stages) if stages else ""), end="")

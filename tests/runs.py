@@ -7,9 +7,8 @@ import string
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from crawlmill.request import Request
+from flows.request import Call, Request
 from pipeline.curate import curate
-from pipeline.steps.job import Job
 from pipeline.tasks.phases import run_here
 
 
@@ -41,9 +40,10 @@ def prepare(
     mirror=None,
     max_failed=0,
     limit=None,
+    **more,
 ):
-    request = Request.check(inputs, out, recipe, set, only, skip, workers, limit, mirror, True, max_failed)
-    return Job.prepare(request.root, request.recipe, request.plan, True, max_failed)
+    call = Call(inputs, out, recipe, set or {}, only, skip, workers, limit, mirror, True, max_failed, **more)
+    return Request.check(call).job()
 
 
 def run(*arguments, executor=run_here, **options):

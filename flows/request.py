@@ -1,0 +1,151 @@
+"""A call to curate, from the CLI, Python or the service: checked, planned, and then run."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rich.filesize import decimal
+from upath import UPath
+
+from core import storage
+from core.errors import UsageError
+from core.lease import Lease
+from core.report import Report
+from core.status import LEASE
+from pipeline.ledger.alarms import check_history, stop_on_alarms
+from pipeline.ledger.finish import up_to_date
+from pipeline.mixing.local_copy import copy_shards
+from pipeline.recipes.recipe import Recipe, load_recipe
+from pipeline.steps.job import Job
+from pipeline.steps.plan import Plan, make_plan
+from training.launch.hardware import cores
+
+if TYPE_CHECKING:
+    from training.launch import preflight
+
+ASK_ABOVE_BYTES = 100 * 10**9
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Call:
+    """The flags of `crawlmill run` that concern curation, as given."""
+
+    inputs: Location | Sequence[Location]
+    out: Location
+    recipe: Location = "llama3"
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    only: str | Sequence[str] | None = None
+    skip: str | Sequence[str] = ()
+    workers: int | None = None
+    limit: int | None = None
+    mirror: Location | None = None
+    offline: bool = False
+    max_failed_files: int = 0
+    index: Location | None = None
+    against: Location | Sequence[Location] = ()
+    fixed_tokenizer: Location | None = None  # the file that keeps a series of runs to one; the index has one
+
+    def checked_recipe(self) -> Recipe:
+        """Checks all that needs no listing of the inputs."""
+        for flag, value, least in (
+            ("workers", self.workers, 1),
+            ("limit", self.limit, 1),
+            ("max-failed-files", self.max_failed_files, 0),
+        ):
+            if value is not None and not (isinstance(value, int) and value >= least):
+                raise UsageError(f"--{flag} takes a whole number from {least} up, not {value!r}.")
+        if not str(self.out).strip():
+            raise UsageError("--out is empty. Name a folder.")
+        only = None if self.only is None else _names(self.only)
+        return load_recipe(str(self.recipe), self.overrides, only, _names(self.skip), self.offline)
+
+
+@dataclass(frozen=True)
+class Request:
+    call: Call
+    root: UPath
+    recipe: Recipe
+    plan: Plan
+
+    @classmethod
+    def check(cls, call: Call) -> Self:
+        """Writes nothing, and fetches only listings."""
+        recipe, root = call.checked_recipe(), storage.locate(call.out)
+        check_history(root, recipe.monitor.history)
+        plan = make_plan(
+            _listed(call.inputs),
+            root,
+            recipe.read,
+            call.workers or cores(),
+            mirror=None if call.mirror is None else str(call.mirror),
+            limit=call.limit,
+            offline=call.offline,
+        )
+        return cls(call, root, recipe, plan)
+
+    def job(self) -> Job:
+        return Job.prepare(self.root, self.recipe, self.plan, self.call.offline, self.call.max_failed_files)
+
+    @property
+    def size(self) -> str:
+        return f"{len(self.plan.files):,} file(s), about {decimal(self.plan.estimated_bytes)}"
+
+    @property
+    def is_large(self) -> bool:
+        return self.plan.estimated_bytes > ASK_ABOVE_BYTES
+
+    def refusal(self, way_ahead: str) -> UsageError:
+        return UsageError(f"this run would read {self.size}. {way_ahead}, or limit it to a few files.")
+
+    def run(self) -> Report:
+        job = self.job()
+        if report := up_to_date(job):
+            print(f"{self.root} is up to date.", file=sys.stderr)
+            stop_on_alarms(job, report)
+            return report
+        from flows.services.connect import connected
+
+        with job.claimed() as lease:
+            print(f"Curating {self.size}. Starting Ray and Prefect...", file=sys.stderr)
+            with connected(self.call.workers or cores()) as check_services:
+                from flows.curation import run_flow
+
+                return run_flow(job, lease, self.call.workers, check_services)
+
+    def run_and_train(self, stages: Sequence["preflight.Request"], show: Callable[[Report], None]) -> Path:
+        """Gives the last model's folder. The lease keeps other runs from replacing the shards meanwhile."""
+        job = self.job()
+        report = up_to_date(job)
+        from flows.services.connect import connected
+
+        with Lease(self.root / LEASE) if report else job.claimed() as lease:
+            state = f"{self.root} is up to date" if report else f"Curating {self.size}"
+            print(f"{state}. Starting Ray and Prefect...", file=sys.stderr)
+            # --workers is for curation, so training still gets every core.
+            with connected(max(self.call.workers or 0, cores())) as check_services:
+                from flows.curation import run_phases
+                from flows.training import run_flow
+                from flows.yields import announce
+
+                def curate() -> None:
+                    curated = report or run_phases(job, lease, self.call.workers, check_services)
+                    show(curated)
+                    announce(job, curated)
+                    if not storage.is_local(self.root):
+                        copy_shards(self.root, Path(stages[0].data))
+
+                return run_flow(curate, stages, check_services)
+
+
+def _names(stages: str | Sequence[str]) -> list[str]:
+    listed = [stages] if isinstance(stages, str) else stages
+    return [name for entry in listed for name in entry.replace(",", " ").split()]
+
+
+def _listed(places: Location | Sequence[Location]) -> list[str]:
+    return [str(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]

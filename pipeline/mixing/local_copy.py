@@ -1,0 +1,26 @@
+"""Bring a run's shards from object storage to a disk, where a trainer can memory-map them."""
+
+import shutil
+from pathlib import Path
+
+from upath import UPath
+
+from core import storage
+from core.insights import INSIGHTS
+from core.ledger import DOCUMENTS, INDEX, LEDGER
+from core.manifest import Manifest
+
+
+def copy_shards(root: UPath, folder: Path) -> None:
+    """The manifest arrives last. Files that the copy's own manifest vouches for are not fetched again."""
+    manifest, copy = Manifest.load(root), storage.locate(folder)
+    earlier = (storage.read_json(copy / Manifest.file_name) or {}).get("files", [])
+    held = {(file["path"], file["sha256"]) for file in earlier}
+    (copy / Manifest.file_name).unlink(missing_ok=True)
+    for file in manifest.files:
+        target = storage.inside(copy, file.path)
+        is_held = (file.path, file.sha256) in held and target.is_file() and target.stat().st_size == file.size
+        if not is_held and file.path.split("/")[0] not in (DOCUMENTS, LEDGER, INSIGHTS, INDEX):
+            with (root / file.path).open("rb") as source, storage.create(target) as stream:
+                shutil.copyfileobj(source, stream, 1 << 22)
+    storage.write_bytes(copy / Manifest.file_name, manifest.to_json().encode())
