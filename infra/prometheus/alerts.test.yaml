@@ -86,7 +86,7 @@ tests:
     input_series:
       - {series: 'crawlmill_run_finished_timestamp_seconds{run="a"}', values: -604200x20}
       - {series: 'crawlmill_yield_alarm{run="a",stage="gopher",kind="drift"}', values: 1x20}
-      - {series: 'crawlmill_run_failed_files{run="a"}', values: 3x20}
+      - {series: 'crawlmill_run_failed_files{run="a"}', values: 0x4 3x15}
       - {series: 'crawlmill_run_failed_files{run="going"}', values: 0x10 2x10}
     alert_rule_test:
       - eval_time: 10m
@@ -95,6 +95,7 @@ tests:
           - exp_labels: {severity: warning, run: a, stage: gopher, kind: drift}
             exp_annotations: {summary: a has a drift alarm on the yield of gopher.}
       - {eval_time: 11m, alertname: CrawlmillYieldAlarm}
+      - {eval_time: 4m, alertname: CrawlmillFilesFailed}
       - eval_time: 10m
         alertname: CrawlmillFilesFailed
         exp_alerts:
