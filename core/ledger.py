@@ -27,6 +27,11 @@ def index_path(kind: str, first_key: int) -> str:
     return f"{INDEX}/{kind}-{first_key:016x}.parquet"
 
 
+def own_twin(row: Row) -> str | None:
+    """The id of the row's twin, unless that is in another run, whose ids may equal this one's."""
+    return None if row.get("twin_run") else row["twin"]
+
+
 class Ledger:
     def __init__(self, root: UPath, confined: bool = False) -> None:
         """`confined` follows no link out of the folder."""
@@ -66,7 +71,7 @@ class Ledger:
 
     def twins_of(self, rows: Iterable[Row]) -> dict[str, Row]:
         """By id."""
-        return {twin["id"]: twin for twin in self.by_id(row["twin"] for row in rows if row["twin"])}
+        return {twin["id"]: twin for twin in self.by_id(filter(None, map(own_twin, rows)))}
 
     def site_counts(self, site: str) -> pa.Table:
         """The rows of the funnel for one site. Empty if it has no record."""

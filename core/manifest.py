@@ -69,6 +69,15 @@ class TokenizerInfo(pydantic.BaseModel):
     dtype: str  # of `input_ids` in the shards
 
 
+class IndexPins(pydantic.BaseModel):
+    """A run's use of dedup indexes."""
+
+    run_key: str  # names the run in them, so that it never meets its own documents
+    inputs: str  # a fingerprint of the inputs' names
+    consulted: dict[str, list[str]]  # the segments, by index
+    added: str | None = None  # the run's own segment
+
+
 class Manifest(StoredRecord):
     file_name = "manifest.json"
 
@@ -79,6 +88,7 @@ class Manifest(StoredRecord):
     tokenizer: TokenizerInfo | None
     failed_files: list[FailedFile]
     files: list[StoredFile]
+    index: IndexPins | None = None
 
     def shards_fingerprint(self, split: str) -> str:
         """By content, so that a model's record finds its data wherever they are moved."""

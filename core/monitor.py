@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 TOTAL = "total"  # stands for all stages together
 SNAPSHOTS_COMPARED = 6
 STANDARD_ERRORS = 4  # a small run must differ by this much too, or chance alone would raise alarms
+INCREMENTAL_DEDUP = "incremental_dedup"
 _NO_FILTERS = ("read", "mix", "tokenize")
 
 
@@ -83,6 +84,8 @@ class History:
         """For each stage, a fingerprint of the filters' settings so far."""
         found, so_far = {}, ""
         for stage, settings in self.report.settings.items():
+            if stage == INCREMENTAL_DEDUP:  # the first of a series has nothing to lose to the index
+                settings = settings | {"consults": bool(self.report.segments_consulted)}
             found[stage] = so_far = so_far if stage in _NO_FILTERS else fingerprint(so_far, stage, settings)
         return found | {TOTAL: so_far}
 

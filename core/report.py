@@ -84,6 +84,7 @@ class Report(StoredRecord):
     timings: Timings
     snapshot: str | None = None  # if the inputs are one snapshot
     files_listed: int | None = None  # in the inputs, before --limit
+    segments_consulted: int | None = None  # of dedup indexes
     finished: datetime | None = None
     monitor: MonitorSettings = pydantic.Field(default_factory=MonitorSettings)
     alarms: list[Alarm] = pydantic.Field(default_factory=list)

@@ -5,8 +5,9 @@ import io
 import json
 import os
 import secrets
+import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +15,7 @@ from typing import IO, Any
 from upath import UPath
 
 from core.errors import RunError, UsageError
+from core.object_store import FAILURES, S3_OPTIONS, is_s3
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -21,7 +23,7 @@ PARTIAL_SUFFIX = ".partial"
 def locate(uri: str | os.PathLike[str] | UPath) -> UPath:
     """An absolute location, which means the same in a worker with another working directory."""
     try:
-        path = UPath(uri)
+        path = UPath(str(uri), **S3_OPTIONS) if is_s3(str(uri)) else UPath(uri)
         path.fs  # noqa: B018  (loads the back end)
         return path.expanduser().resolve() if is_local(path) else path
     except (ImportError, ValueError, RuntimeError) as error:
@@ -30,6 +32,20 @@ def locate(uri: str | os.PathLike[str] | UPath) -> UPath:
 
 def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file", "local")
+
+
+def check_reachable(path: UPath, flag: str) -> None:
+    """Or a wrong bucket or key would look like an empty folder."""
+    if not is_s3(str(path)):
+        return
+    bucket, _, key = path.path.partition("/")
+    try:
+        path.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=f"{key}/".lstrip("/"), MaxKeys=1)
+    except FAILURES as error:
+        raise UsageError(
+            f"{flag} {path} cannot be listed: {str(error).rstrip('.')}. Check that the bucket exists, and "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        ) from None
 
 
 def inside(root: UPath, path: str) -> UPath:
@@ -63,9 +79,31 @@ def create(path: UPath) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def create_new(path: UPath, content: bytes) -> bool:
+    """Of several who try at once, one succeeds. On a disk, a reader may briefly see the file empty."""
+    if is_local(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("xb") as stream:
+            stream.write(content)
+    except FileExistsError:
+        return False
+    except OSError as error:  # s3fs knows a failed condition only in Amazon's own words
+        answer = getattr(error.__cause__, "response", {})
+        if answer.get("ResponseMetadata", {}).get("HTTPStatusCode") not in (409, 412):
+            raise
+        return False
+    return True
+
+
 def write_bytes(path: UPath, content: bytes) -> None:
     with create(path) as stream:
         stream.write(content)
+
+
+def copy(source: UPath, target: UPath) -> None:
+    with source.open("rb") as given, create(target) as stream:
+        shutil.copyfileobj(given, stream, 1 << 22)
 
 
 def write_json(path: UPath, value: Any) -> None:
@@ -91,6 +129,15 @@ def sizes_under(root: UPath, folder: str) -> dict[str, int]:
 def remove(path: UPath) -> None:
     if path.exists():
         path.fs.rm(path.path, recursive=True)
+
+
+def remove_files(root: UPath, paths: Iterable[str]) -> None:
+    """An object store takes a thousand in one request."""
+    if is_local(root):
+        for path in paths:
+            (root / path).unlink(missing_ok=True)
+    elif listed := [f"{root.path.rstrip('/')}/{path}" for path in paths]:
+        root.fs.rm(listed)
 
 
 class ChecksumWriter(io.RawIOBase):

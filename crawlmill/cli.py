@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 
 from core.errors import CrawlmillError, RunError
 from core.extras import require_training
+from core.object_store import FAILURES
 from crawlmill import model_commands, train_command
 
 INTERRUPTED = 128 + signal.SIGINT
+REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -46,7 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--offline", action="store_true", help="fetch nothing: use bundled models, train a tokenizer"
     )
     run.add_argument(
-        "--dry-run", action="store_true", help="show the inputs and the resolved recipe, and stop"
+        "--dry-run", action="store_true", help="say what would run and cost, from a sample, and stop"
     )
     run.add_argument("--max-failed-files", type=int, default=0, metavar="N", help="go on without N bad files")
     run.add_argument(
@@ -61,6 +63,18 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--ranks", type=int, metavar="N", help="training processes (default: every GPU, or 1)")
     run.add_argument("--train-out", metavar="DIR", help="a local folder for the models (default: --out)")
     run.add_argument("--yes", action="store_true", help="allow a run of over 100 GB, or of over 4 epochs")
+
+    mix = command("mix", "build one training set from the documents of several runs")
+    mix.add_argument("folders", nargs="+", metavar="DIR", help="finished runs; the first gives the settings")
+    mix.add_argument("--out", required=True, metavar="DIR", help="the new run folder")
+    mix.add_argument(
+        "--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="of mix or tokenize"
+    )
+    mix.add_argument("--workers", type=int, metavar="N", help="tasks at a time (default: every core)")
+    mix.add_argument("--offline", action="store_true", help="fetch no tokenizer")
+
+    clean = command("clean", "delete finished runs' work files, which only a rerun would use")
+    clean.add_argument("folders", nargs="+", metavar="DIR")
 
     report = command("report", "show a run's yield by stage")
     report.add_argument("folder", metavar="DIR")
@@ -113,7 +127,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return RunError.exit_code
-    except (CrawlmillError, OSError) as error:
+    except REPORTED as error:
         print(f"crawlmill: {error}", file=sys.stderr)
         return getattr(error, "exit_code", RunError.exit_code)
     except KeyboardInterrupt:

@@ -3,16 +3,21 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.box import SIMPLE_HEAD
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
 
 from core import storage
-from core.errors import UsageError
+from core.errors import RunError, UsageError
 from core.report import Report
 from core.user_yaml import parse_override
 from pipeline.ledger import views
+
+if TYPE_CHECKING:
+    from flows.request import Request
 
 WIDTH_IN_A_PIPE = 120
 
@@ -43,7 +48,7 @@ def run(options: Namespace) -> None:
     )
     request, stages = hand_off.check(call, training)
     if options.dry_run:
-        print(f"# Would read {request.size}, from {', '.join(request.plan.inputs[:5])}, with this recipe:")
+        print("".join(f"# {line}\n" for line in _forecast(request).splitlines()), end="")
         print(request.recipe.to_yaml().decode() + (hand_off.dry_run(stages) if stages else ""), end="")
         return
     if request.is_large and not options.yes and not _agrees(f"This run reads {request.size}. Go ahead?"):
@@ -52,6 +57,37 @@ def run(options: Namespace) -> None:
         print(request.run_and_train(stages, _show))
     else:
         _show(request.run())
+
+
+def _forecast(request: "Request") -> str:
+    from pipeline.forecast import project, what_would_run
+
+    lines = [f"Would read {request.size}, from {', '.join(request.plan.inputs[:5])}."]
+    try:
+        job = request.job()
+        lines.append(what_would_run(job))
+        print("Curating a sample...", file=sys.stderr)
+        lines.append(str(project(job)))
+    except RunError as error:
+        lines.append(f"No projection: {error}")
+    return "\n".join([*lines, "The recipe:"])
+
+
+def mix(options: Namespace) -> None:
+    from flows.request import Call, Request
+
+    overrides = dict(map(parse_override, options.set))
+    call = Call(
+        options.folders, options.out, overrides=overrides, workers=options.workers, offline=options.offline
+    )
+    _show(Request.check_mix(call).run())
+
+
+def clean(options: Namespace) -> None:
+    from pipeline.steps import cleaning
+
+    for folder in options.folders:
+        print(f"{folder}: freed {decimal(cleaning.clean(storage.locate(folder)))}.")
 
 
 def report(options: Namespace) -> None:

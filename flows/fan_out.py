@@ -1,8 +1,13 @@
-"""Run a phase's tasks on Ray, with a bounded number in flight."""
+"""Run a phase's tasks on Ray, with a bounded number in flight. A lost worker costs only its task."""
 
+import functools
+import os
 import time
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import ray
@@ -11,18 +16,34 @@ from core.errors import RunError
 from flows.progress import PhaseProgress
 from flows.services.connect import use_users_home
 from pipeline.tasks.attempt import Commit, Phase, Task
+from pipeline.tasks.isolation import Alarmed, Sandboxed
+from pipeline.tasks.parcel import pack_phase
 from pipeline.tasks.phases import Outcome
 
-RETRIES_AFTER_CRASH = 2
+MOST_CRASHES, MOST_LOST_NODES = 4, 20  # of one task
 SECONDS_BETWEEN_UPDATES = 1.0
-SECONDS_BETWEEN_RECOUNTS = 30.0
+SECONDS_BETWEEN_RECOUNTS = 5.0
 
 
-@ray.remote(num_cpus=1, max_retries=RETRIES_AFTER_CRASH)
-def _attempt(phase: Phase, task: Task) -> Commit:
+# Ray's own retries would only crash again: ours run the stages in a sandbox.
+@ray.remote(num_cpus=1, max_retries=0)
+def _attempt(parcel: list[ray.ObjectRef], task: Task, fetch: bool, careful: bool) -> Iterator[Commit | None]:
     use_users_home()
     pa.set_cpu_count(1)  # the tasks are the parallelism
-    return phase.attempt(task)
+    phase = _opened(parcel[0])
+    with closing((Sandboxed if careful else Alarmed)(phase.hang_seconds)) as guard:
+        yield from phase.steps(task, guard, fetch)
+
+
+@functools.lru_cache(maxsize=1)
+def _opened(parcel: ray.ObjectRef) -> Phase:
+    return ray.get(parcel).open()
+
+
+@dataclass
+class _Try:
+    task: Task
+    downloading: bool
 
 
 def fan_out(
@@ -33,40 +54,71 @@ def fan_out(
     check_services: Callable[[], None],
 ) -> None:
     """`workers` caps the tasks in flight; None fills the cluster."""
-    shared, waiting = ray.put(phase), iter(tasks)
-    running: dict[ray.ObjectRef, Task] = {}
-    slots, recount_at = 1, 0.0
+    flight = _Flight(phase, tasks, workers)
     try:
         with PhaseProgress(phase, tasks) as progress:
-            while True:
+            while flight.waiting or flight.running:
                 check_services()
-                if time.monotonic() > recount_at:  # a cluster may grow
-                    slots, recount_at = _slots(phase, workers), time.monotonic() + SECONDS_BETWEEN_RECOUNTS
-                for task in islice(waiting, max(0, slots - len(running))):
-                    running[_attempt.options(name=phase.title).remote(shared, task)] = task
-                if not running:
-                    return
-                for reference in ray.wait(list(running), timeout=SECONDS_BETWEEN_UPDATES)[0]:
-                    task, outcome = running.pop(reference), _outcome(reference)
+                flight.fill()
+                for task, outcome in flight.outcomes():
                     progress.finish(task, outcome)
                     finished(task, outcome)
                 progress.update()
     finally:
-        for reference in running:
-            ray.cancel(reference, force=True)  # native code heeds no gentler request
+        for running in flight.running:
+            ray.cancel(running, force=True)  # native code heeds no gentler request
 
 
-def _slots(phase: Phase, workers: int | None) -> int:
-    slots = workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
-    return min(slots, phase.most_at_once or slots)
+class _Flight:
+    def __init__(self, phase: Phase, tasks: Sequence[Task], workers: int | None) -> None:
+        self.phase, self.workers = phase, workers
+        travels = bool(os.environ.get("RAY_ADDRESS")) or len(ray.nodes()) > 1
+        self.parcel = [ray.put(pack_phase(phase, travels))]  # in a list, so that a worker fetches it once
+        self.waiting = deque(tasks)
+        self.running: dict[Any, _Try] = {}
+        self.downloads = 0
+        self.crashes: Counter[str] = Counter()
+        self.lost_nodes: Counter[str] = Counter()
+        self._slots, self._recount_at = 1, 0.0
 
+    def fill(self) -> None:
+        if time.monotonic() > self._recount_at:  # a cluster grows and shrinks
+            self._slots = self.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
+            self._recount_at = time.monotonic() + SECONDS_BETWEEN_RECOUNTS
+        most_downloads = self.phase.downloads.most if self.phase.downloads else self._slots
+        fetch = most_downloads < self._slots  # otherwise each task can stream its file
+        while self.waiting and len(self.running) < self._slots and self.downloads < most_downloads:
+            task = self.waiting.popleft()
+            careful = task.key in self.crashes
+            reference = _attempt.options(name=self.phase.title).remote(self.parcel, task, fetch, careful)
+            self.running[reference] = _Try(task, downloading=True)
+            self.downloads += 1
 
-def _outcome(reference: ray.ObjectRef) -> Outcome:
-    try:
-        return ray.get(reference)
-    except ray.exceptions.RayTaskError as error:
-        return error.cause if isinstance(error.cause, Exception) else RunError(repr(error.cause))
-    except ray.exceptions.WorkerCrashedError:
-        return RunError(f"its worker crashed or was killed {RETRIES_AFTER_CRASH + 1} times.")
-    except ray.exceptions.RayError as error:
-        return RunError(str(error).splitlines()[0])
+    def outcomes(self) -> Iterator[tuple[Task, Outcome]]:
+        """Of the tasks that end within a moment."""
+        ray.wait(list(self.running), timeout=SECONDS_BETWEEN_UPDATES)
+        ready: list[Any] = ray.wait(list(self.running), num_returns=len(self.running), timeout=0)[0]
+        outcome: Outcome | None
+        for reference in ready:
+            running = self.running[reference]
+            self.downloads -= running.downloading
+            running.downloading = False
+            try:
+                if (outcome := ray.get(next(reference))) is None:
+                    continue
+            except ray.exceptions.RayTaskError as error:
+                outcome = error.cause if isinstance(error.cause, Exception) else RunError(repr(error.cause))
+            except ray.exceptions.RayError as error:
+                outcome = self._after_loss(running.task, error)
+            del self.running[reference]
+            if outcome is not None:
+                yield running.task, outcome
+
+    def _after_loss(self, task: Task, error: Exception) -> RunError | None:
+        node_died = isinstance(error, ray.exceptions.NodeDiedError | ray.exceptions.ObjectLostError)
+        (self.lost_nodes if node_died else self.crashes)[task.key] += 1
+        if self.crashes[task.key] >= MOST_CRASHES or self.lost_nodes[task.key] >= MOST_LOST_NODES:
+            tries = self.crashes[task.key] + self.lost_nodes[task.key]
+            return RunError(f"its worker was lost {tries} times. The last: {str(error).splitlines()[0]}")
+        self.waiting.appendleft(task)
+        return None

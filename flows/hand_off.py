@@ -36,7 +36,7 @@ class Training:
 
 
 def check(call: Call, training: Training) -> tuple[Request, list["preflight.Request"]]:
-    """The curation, and the stages in the order in which they train. `call.overrides` has the keys of both."""
+    """The curation, and the training stages in order. `call.overrides` has the keys of both."""
     curation = without_training(call)
     stages = check_stages(call, training, curation.checked_recipe())
     return Request.check(curation), stages
@@ -59,7 +59,9 @@ def check_stages(call: Call, training: Training, recipe: Recipe) -> list["prefli
     if training.preset is None:
         flags = {"sft": training.sft, "dpo": training.dpo, "ranks": training.ranks, "train-out": training.out}
         for flag in (flag for flag, value in flags.items() if value is not None):
-            raise UsageError(f"--{flag} needs --train PRESET. For a model that exists, use `crawlmill train`.")
+            raise UsageError(
+                f"--{flag} needs --train PRESET. For a model that exists, use `crawlmill train`."
+            )
         return []
     for stage, value in given.items():
         if value is not None and not value.strip():
@@ -69,7 +71,7 @@ def check_stages(call: Call, training: Training, recipe: Recipe) -> list["prefli
     root, out = storage.locate(call.out), storage.locate(training.out or call.out)
     if not storage.is_local(out):
         raise UsageError(
-            f"--train reads and writes local files, which {out} has not. Name a local folder with --train-out."
+            f"--train needs a disk, and {out} is not on one. Name a local folder with --train-out."
         )
     if "tokenize" not in recipe.settings:
         raise UsageError("--train needs shards, and this run does not tokenize. Keep the stage `tokenize`.")

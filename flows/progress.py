@@ -13,13 +13,13 @@ from pipeline.tasks.attempt import Phase, Task
 from pipeline.tasks.phases import Outcome
 from pipeline.tasks.progress import PhaseCount
 
-SECONDS_BETWEEN_LOG_LINES = 10.0
+SECONDS_BETWEEN_UPDATES, SECONDS_BETWEEN_LOG_LINES = 0.5, 10.0
 
 
 class PhaseProgress:
     def __init__(self, phase: Phase, tasks: Sequence[Task]) -> None:
         self.count = PhaseCount(phase, tasks)
-        self.last_line = time.monotonic()
+        self.last_line = self.last_update = time.monotonic()
         self.console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         columns = (TextColumn(f"{phase.title:<18}"), BarColumn(20), TextColumn("{task.description}"))
         self.bar = Progress(
@@ -41,7 +41,9 @@ class PhaseProgress:
         self.count.finish(task, outcome)
 
     def update(self) -> None:
-        status = self.count.status()
+        if time.monotonic() - self.last_update < SECONDS_BETWEEN_UPDATES:  # it reads the heartbeats
+            return
+        self.last_update, status = time.monotonic(), self.count.status()
         left = "?" if status.seconds_left is None else timedelta(seconds=round(status.seconds_left))
         text = f"{status.done / status.tasks:.0%}, {_counts(status)}, {left} left"
         self.bar.update(self.row, completed=status.done, description=text)

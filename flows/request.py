@@ -13,14 +13,19 @@ from upath import UPath
 from core import storage
 from core.errors import UsageError
 from core.lease import Lease
+from core.monitor import INCREMENTAL_DEDUP
 from core.report import Report
 from core.status import LEASE
+from pipeline.incremental.index import TOKENIZER
+from pipeline.incremental.pins import IndexUse, pin_segments
 from pipeline.ledger.alarms import check_history, stop_on_alarms
 from pipeline.ledger.finish import up_to_date
 from pipeline.mixing.local_copy import copy_shards
+from pipeline.mixing.merging import documents_of, mix_recipe, open_runs
+from pipeline.mixing.tokenizing import PackedTokenizer
 from pipeline.recipes.recipe import Recipe, load_recipe
 from pipeline.steps.job import Job
-from pipeline.steps.plan import Plan, make_plan
+from pipeline.steps.plan import Plan, make_plan, plan_for
 from training.launch.hardware import cores
 
 if TYPE_CHECKING:
@@ -50,8 +55,7 @@ class Call:
     against: Location | Sequence[Location] = ()
     fixed_tokenizer: Location | None = None  # the file that keeps a series of runs to one; the index has one
 
-    def checked_recipe(self) -> Recipe:
-        """Checks all that needs no listing of the inputs."""
+    def check_flags(self) -> None:
         for flag, value, least in (
             ("workers", self.workers, 1),
             ("limit", self.limit, 1),
@@ -61,8 +65,25 @@ class Call:
                 raise UsageError(f"--{flag} takes a whole number from {least} up, not {value!r}.")
         if not str(self.out).strip():
             raise UsageError("--out is empty. Name a folder.")
+
+    def checked_recipe(self) -> Recipe:
+        """Checks all that needs no listing of the inputs."""
+        self.check_flags()
         only = None if self.only is None else _names(self.only)
-        return load_recipe(str(self.recipe), self.overrides, only, _names(self.skip), self.offline)
+        recipe = load_recipe(
+            str(self.recipe), self.overrides, only, _names(self.skip), self.offline, self.has_index
+        )
+        if self.has_index and INCREMENTAL_DEDUP not in recipe.settings:
+            raise UsageError(f"--index and --against need the stage {INCREMENTAL_DEDUP}. Do not skip it.")
+        if INCREMENTAL_DEDUP in recipe.settings and not self.has_index:
+            raise UsageError(
+                f"the stage {INCREMENTAL_DEDUP} needs --index DIR or --against DIR. Add one, or --skip it."
+            )
+        return recipe
+
+    @property
+    def has_index(self) -> bool:
+        return self.index is not None or bool(_listed(self.against))
 
 
 @dataclass(frozen=True)
@@ -71,11 +92,14 @@ class Request:
     root: UPath
     recipe: Recipe
     plan: Plan
+    index: IndexUse | None = None
+    inherited: PackedTokenizer | None = None
 
     @classmethod
     def check(cls, call: Call) -> Self:
         """Writes nothing, and fetches only listings."""
         recipe, root = call.checked_recipe(), storage.locate(call.out)
+        storage.check_reachable(root, "--out")
         check_history(root, recipe.monitor.history)
         plan = make_plan(
             _listed(call.inputs),
@@ -86,10 +110,35 @@ class Request:
             limit=call.limit,
             offline=call.offline,
         )
-        return cls(call, root, recipe, plan)
+        index = None if call.index is None else str(call.index)
+        pinned = pin_segments(root, plan, index, _listed(call.against)) if call.has_index else None
+        return cls(call, root, recipe, plan, pinned)
+
+    @classmethod
+    def check_mix(cls, call: Call) -> Self:
+        """For `crawlmill mix`, whose inputs are run folders."""
+        call.check_flags()
+        root = storage.locate(call.out)
+        storage.check_reachable(root, "--out")
+        runs = open_runs(_listed(call.inputs), root)
+        recipe, tokenizer = mix_recipe(runs[0], call.overrides, call.offline)
+        plan = plan_for([str(run.root) for run in runs], documents_of(runs), root, workers=1)
+        return cls(call, root, recipe, plan, inherited=tokenizer)
 
     def job(self) -> Job:
-        return Job.prepare(self.root, self.recipe, self.plan, self.call.offline, self.call.max_failed_files)
+        call, own = self.call, self.index.own if self.index else None
+        fixed = storage.locate(call.fixed_tokenizer) if call.fixed_tokenizer else None
+        fixed = fixed or (own.root / TOKENIZER if own else None)
+        return Job.prepare(
+            self.root,
+            self.recipe,
+            self.plan,
+            call.offline,
+            call.max_failed_files,
+            self.index,
+            fixed,
+            self.inherited,
+        )
 
     @property
     def size(self) -> str:

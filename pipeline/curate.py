@@ -8,20 +8,23 @@ from core import storage
 from core.insights import INSIGHTS
 from core.lease import Lease
 from core.ledger import DOCUMENTS, INDEX, LEDGER
-from core.manifest import RESULT_FOLDERS, StoredFile, fingerprint
+from core.manifest import RESULT_FOLDERS, FailedFile, StoredFile, fingerprint
 from core.report import Report, Timings
 from core.shards import TRAIN, VALIDATION
 from core.status import WORK
 from pipeline.dedup.corpus_stage import CorpusStage
+from pipeline.incremental.segments import write_segment
 from pipeline.insights.build import write_insights
 from pipeline.ledger.alarms import with_alarms
 from pipeline.ledger.finish import finish, publish
 from pipeline.ledger.summary import group_yields, split_yield, stage_yields
 from pipeline.ledger.tables import write_tables
+from pipeline.mixing.fixed_tokenizer import fix
 from pipeline.mixing.sharding import plan_mix, write_shards
-from pipeline.mixing.tokenizing import tokenize, train_tokenizer
+from pipeline.mixing.tokenizing import PackedTokenizer, tokenize, train_tokenizer
 from pipeline.steps.filtering import filter_corpus
 from pipeline.steps.job import Job
+from pipeline.steps.parts import Corpus
 from pipeline.steps.reading import read_files
 from pipeline.tasks.phases import Executor, Phases, run_here
 from pipeline.tasks.progress import StatusBoard
@@ -32,25 +35,30 @@ PUBLISHING = f"{WORK}/publishing.json"  # whose files the result folders hold
 def curate(job: Job, lease: Lease, executor: Executor = run_here) -> Report:
     """`lease` comes from `job.claimed()`."""
     with StatusBoard(job.root, job.first_status()) as board:
-        return _curate(job, lease, Phases(job.root, executor, board))
+        return _curate(job, lease, Phases(job.root, executor, board, lease, job.recipe.read.hang_seconds))
 
 
-def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
-    started, fingerprints = time.monotonic(), job.stage_fingerprints
+def read_and_filter(job: Job, phases: Phases) -> tuple[Corpus, list[FailedFile]]:
+    fingerprints = job.stage_fingerprints
     first = list(takewhile(lambda stage: not isinstance(stage, CorpusStage), job.stages))
     first = [] if job.plan.split_reading else first
     done = fingerprint([fingerprints[name] for name in ("read", *(stage.name for stage in first))])
     corpus, failed = read_files(phases, job.plan, job.recipe.read, first, done, job.max_failed_files)
-    corpus = filter_corpus(phases, corpus, job.stages[len(first) :], fingerprints)
+    return filter_corpus(phases, corpus, job.stages[len(first) :], fingerprints), failed
 
-    state = fingerprint(corpus.fingerprint, fingerprints)
+
+def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
+    started = time.monotonic()
+    corpus, failed = read_and_filter(job, phases)
+    sampler, packed, quotas, tokenized = job.sampler, _tokenizer(job, phases, corpus), [], []
+
+    state = fingerprint(corpus.fingerprint, job.stage_fingerprints, packed and packed.checksums)
     lease.check()
     _clear_other_results(job, state)
     files: list[StoredFile] = []
-    sampler, packed, quotas, tokenized = job.sampler, job.tokenizer, [], []
-    if sampler:
-        packed = packed or train_tokenizer(phases, corpus, sampler)
+    if sampler and packed:
         tokenized = tokenize(phases, corpus, packed)
+        corpus = corpus.less([part["casualties"] for part in tokenized])
         quotas = plan_mix(phases, state, sampler, tokenized)
         files += write_shards(phases, state, sampler, quotas, tokenized, packed.info)
         files += [publish(job, f"tokenizer/{name}", content) for name, content in packed.files.items()]
@@ -59,6 +67,9 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     files += write_insights(
         phases, state, corpus, written, job.stages, job.recipe.monitor, job.plan.excerpt_one_in
     )
+    segment = None
+    if job.index and job.index.own:
+        segment = write_segment(phases, job.index.own, job.index.pins.run_key, corpus, written)
 
     stages = stage_yields(job, corpus.records, tally, phases.stage_seconds)
     report = Report(
@@ -82,13 +93,25 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
             peak_worker_bytes=phases.peak_bytes,
         ),
         snapshot=job.plan.snapshot,
+        segments_consulted=len(job.index.segments) if job.index else None,
         finished=datetime.now(UTC),
     )
     report = with_alarms(job, report)
     lease.check()
     phases.sweep([DOCUMENTS, LEDGER, INSIGHTS, INDEX, TRAIN, VALIDATION])
-    finish(job, report, files)
+    if job.index and job.index.own and segment:
+        job.index.own.point(job.index.pins.run_key, segment)
+    finish(job, report, files, segment)
     return report
+
+
+def _tokenizer(job: Job, phases: Phases, corpus: Corpus) -> PackedTokenizer | None:
+    if not job.sampler:
+        return None
+    packed = job.tokenizer or train_tokenizer(phases, corpus, job.sampler)
+    if job.fixed_tokenizer:
+        return fix(job.fixed_tokenizer, job.sampler.tokenize, packed, trained=not job.names_tokenizer)
+    return packed
 
 
 def _clear_other_results(job: Job, state: str) -> None:

@@ -22,6 +22,7 @@ function single(run, page, rule, twinText, role) {
     h("header", null, pageLink(run, page), outsideLink(page.url)),
     h("div.controls", null, role, fateBadge(page), note(facts.filter(Boolean).join(" · "))),
     verdict(page, rule),
+    page.twin_elsewhere && note(`Its twin is ${page.twin_elsewhere.id}, kept by the run in ${page.twin_elsewhere.run}.`),
     page.text ? h("pre.text", { dir: "auto", tabindex: 0 }, marked(page.text, twinText)) : note(whyNoText(page)),
     page.ledger && h("details", null, h("summary.note", null, "Everything in the ledger"),
       table([["Column", "name"], ["Value", "name"]], Object.entries(page.ledger).map(([name, value]) => [h("code", null, name), String(value)]))));

@@ -3,7 +3,7 @@
 import contextlib
 
 from core.errors import RunError
-from core.ledger import DOCUMENTS
+from core.ledger import DOCUMENTS, own_twin
 from core.report import ReasonYield, Report
 from core.urls import keys_of
 from dashboard.catalog import NotFoundError
@@ -56,8 +56,10 @@ def samples(run: CurationRun, stage: str | None, reason: str | None, chosen: Sli
 def with_excerpts(run: CurationRun, sampled: list[Row]) -> list[Row]:
     """Each row, which has an `id`, with its document's fate, text and twin."""
     own = run.ledger.excerpts(row["id"] for row in sampled)
-    twins = {id: _shown(row) for id, row in run.ledger.excerpts(row["twin"] for row in own.values()).items()}
-    return [_shown(own[row["id"]]) | row | {"twin": twins.get(own[row["id"]]["twin"])} for row in sampled]
+    twins = {id: _shown(row) for id, row in run.ledger.excerpts(map(own_twin, own.values())).items()}
+    return [
+        _shown(own[row["id"]]) | row | {"twin": twins.get(own_twin(own[row["id"]]) or "")} for row in sampled
+    ]
 
 
 def removed_lines(run: CurationRun) -> Row:
@@ -95,10 +97,12 @@ def _from_ledger(run: CurationRun, records: list[Row]) -> list[Row]:
         }
 
     return [
-        shown(row) | {"twin": shown(twins[row["twin"]]) if row["twin"] in twins else None} for row in records
+        shown(row) | {"twin": shown(twins[row["twin"]]) if own_twin(row) in twins else None}
+        for row in records
     ]
 
 
 def _shown(row: Row) -> Row:
     names = ("id", "url", "stage", "reason", "language", "domain", "text_bytes", "text")
-    return {name: row[name] for name in names}
+    elsewhere = {"twin_elsewhere": {"id": row["twin"], "run": row["twin_run"]}} if row.get("twin_run") else {}
+    return {name: row[name] for name in names} | elsewhere

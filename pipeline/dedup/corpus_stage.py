@@ -19,6 +19,8 @@ class CorpusStage(Stage[S]):
     """
 
     rewrites_text: ClassVar[bool] = False
+    looks_outside: ClassVar[bool] = False  # at other runs' documents
+    fewest_partitions = 1
     # A last step over the decisions of all partitions, given the number of records in the run.
     combine: Callable[[Iterator[pa.RecordBatch], int], Iterator[pa.RecordBatch]] | None = None
 

@@ -1,5 +1,6 @@
 """Keep the newest capture of each URL."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,10 +20,8 @@ class UrlDedup(CorpusStage[Settings]):
 
     def keys(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         captures = batch.select(["doc", "url", "date"]).filter(_is_capture(batch))
-        parts = pc.extract_regex(captures["url"], URL_PARTS)
-        pages = pc.binary_join_element_wise(pc.utf8_lower(parts.field("host")), parts.field("rest"), "/")
         date = captures["date"].cast(pa.int64())
-        return pa.record_batch({"key": hash_strings(pages), "doc": captures["doc"], "date": date})
+        return pa.record_batch({"key": page_hashes(captures["url"]), "doc": captures["doc"], "date": date})
 
     def decision_query(self) -> str:
         return """
@@ -34,6 +33,13 @@ class UrlDedup(CorpusStage[Settings]):
         twin = decided(batch, decisions, "twin", pa.string())
         skipped = reason_where(pc.invert(_is_capture(batch)), "no_url_or_date")
         return Outcome(reason_where(twin.is_valid(), "older_capture"), {"twin": twin}, skipped)
+
+
+def page_hashes(urls: pa.StringArray) -> np.ndarray:
+    parts = pc.extract_regex(urls, URL_PARTS)
+    return hash_strings(
+        pc.binary_join_element_wise(pc.utf8_lower(parts.field("host")), parts.field("rest"), "/")
+    )
 
 
 def _is_capture(batch: pa.RecordBatch) -> pa.BooleanArray:

@@ -35,7 +35,7 @@ SUMMED_AT_ONCE = 20_000  # records
 MERGED_AT_ONCE = 64
 MOST_SAMPLING_TASKS = 256
 EXCERPTS_IN_A_GROUP = 128
-SHOWN = ["id", "url", *SLICES, "twin", "text_bytes"]
+SHOWN = ["id", "url", *SLICES, "twin", "twin_run", "text_bytes"]
 
 Tables = dict[str, Piece]  # by the name of an aggregate
 
@@ -150,7 +150,8 @@ def _collect_excerpts(attempt: Attempt, masking: Pii, parts: list[tuple[Part, li
             for batch in part.batches(attempt.root):
                 rows = batch.filter(pc.is_in(batch["id"], wanted))
                 texts = pc.coalesce(excerpts(rows["text"]), rows["excerpt"])
-                yield rows.select(SHOWN).append_column("text", masked(texts, masking))
+                shown = [name for name in SHOWN if name in rows.column_names]
+                yield rows.select(shown).append_column("text", masked(texts, masking))
 
     return write_piece(attempt, "excerpts", tables())
 

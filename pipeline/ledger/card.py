@@ -33,7 +33,8 @@ def dataset_card(report: Report) -> str:
 
 def _caution(report: Report) -> str:
     masked = [kind for kind, chosen in report.settings.get("pii", {}).items() if chosen is True]
+    unless = "nothing" if "extract" in report.settings else "what the mixed runs' own cards say"
     return (
-        f"Masked: {', '.join(masked) or 'nothing'}. Other personal data, and offensive or false text, "
+        f"Masked: {', '.join(masked) or unless}. Other personal data, and offensive or false text, "
         "may remain. The text belongs to its authors."
     )

@@ -1,11 +1,13 @@
 """Find a page in the ledger and say what became of it."""
 
+import contextlib
 import os
 
 from upath import UPath
 
-from core.errors import RunError
-from core.ledger import Ledger, Row
+from core import storage
+from core.errors import CrawlmillError, RunError
+from core.ledger import Ledger, Row, own_twin
 from core.report import ReasonYield, Report
 from pipeline.mixing.mix import NO_GROUP
 
@@ -22,7 +24,7 @@ def explain(root: UPath, wanted: str) -> list[str]:
             f"{wanted} is not in the ledger of {root}: no record that was read has this URL or id."
         )
     twins = ledger.twins_of(rows)
-    paragraphs = [_describe(row, report, twins.get(row["twin"])) for row in rows[:CAPTURES_SHOWN]]
+    paragraphs = [_describe(row, report, twins.get(own_twin(row) or "")) for row in rows[:CAPTURES_SHOWN]]
     return paragraphs + ["More records have this URL: query ledger/ for all."] * (len(rows) > CAPTURES_SHOWN)
 
 
@@ -31,10 +33,21 @@ def _describe(row: Row, report: Report, twin: Row | None) -> str:
     if twin:
         fate = f"later dropped by {twin['stage']}: {twin['reason']}" if twin["reason"] else "kept"
         lines.append(f"its twin is {twin['id']}, {twin['url'] or 'without a URL'} ({fate})")
+    if row.get("twin_run"):
+        lines.append(f"its twin is {row['twin']}{_url_there(row)}, kept by the run in {row['twin_run']}")
     facts = [f"{name} {row[name]}" for name in ("language", "domain") if row[name]]
     lines.append(", ".join([f"id {row['id']}", *facts, f"{row['size']:,} bytes"]))
     lines.append(f"from {row['source']}, offset {row['offset']}")
     return "\n  ".join(_printable(line) for line in [row["url"] or "(no URL)", *lines])
+
+
+def _url_there(row: Row) -> str:
+    """The other run may have been moved or deleted. Only one on a disk is looked into unasked."""
+    if "://" not in row["twin_run"]:
+        with contextlib.suppress(CrawlmillError):
+            for twin in Ledger(storage.locate(row["twin_run"])).by_id([row["twin"]], columns=["id", "url"]):
+                return f", {twin['url'] or 'without a URL'}"
+    return ""
 
 
 def _kept(row: Row) -> list[str]:

@@ -19,7 +19,8 @@ def publish(job: Job, path: str, content: bytes) -> StoredFile:
     return StoredFile(path=path, size=len(content), sha256=hashlib.sha256(content).hexdigest())
 
 
-def finish(job: Job, report: Report, files: list[StoredFile]) -> None:
+def finish(job: Job, report: Report, files: list[StoredFile], segment: str | None) -> None:
+    """`segment` is the one that the run added to its index."""
     summaries = [
         publish(job, "recipe.yaml", job.recipe.to_yaml()),
         publish(job, "README.md", dataset_card(report).encode()),
@@ -33,6 +34,7 @@ def finish(job: Job, report: Report, files: list[StoredFile]) -> None:
         tokenizer=report.tokenizer,
         failed_files=report.failed_files,
         files=sorted(files + summaries, key=lambda file: file.path),
+        index=job.index.pins.model_copy(update={"added": segment}) if job.index else None,
     )
     storage.write_bytes(job.root / Manifest.file_name, manifest.to_json().encode())
 
@@ -43,6 +45,7 @@ def up_to_date(job: Job) -> Report | None:
     report = stored and with_alarms(job, stored)
     if report and report != stored:
         with Lease(job.root / LEASE):
-            files = [file for file in Manifest.load(job.root).files if file.path not in RESULT_FILES]
-            finish(job, report, files)
+            manifest = Manifest.load(job.root)
+            files = [file for file in manifest.files if file.path not in RESULT_FILES]
+            finish(job, report, files, manifest.index.added if manifest.index else None)
     return report

@@ -10,7 +10,7 @@ from pipeline.mixing.mix import NO_GROUP, Quota
 from pipeline.sources.read import READ_REASONS
 from pipeline.stage import Reason
 from pipeline.steps.job import Job
-from pipeline.steps.rows import STAGE_ERROR
+from pipeline.steps.rows import FAULTS
 
 
 def stage_yields(job: Job, records: int, tally: Tally, seconds: Mapping[str, float]) -> list[StageYield]:
@@ -20,7 +20,7 @@ def stage_yields(job: Job, records: int, tally: Tally, seconds: Mapping[str, flo
     for name, settings in job.recipe.settings.items():
         stage, dropped = stages.get(name), tally.under("dropped", name)
         reasons: Sequence[Reason] = stage.reasons if stage else READ_REASONS if name == "read" else ()
-        known = {reason.name: reason for reason in (*reasons, STAGE_ERROR)}
+        known = {reason.name: reason for reason in (*reasons, *FAULTS)}
         listed = dict.fromkeys([*(reason.name for reason in reasons), *dropped])
         total = sum(dropped.values())
         yields.append(

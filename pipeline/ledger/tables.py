@@ -21,8 +21,8 @@ from pipeline.tasks.phases import Phases
 from pipeline.tasks.pieces import ParquetResult, Piece, PieceWriter, gulps, read_table
 
 DOCUMENTS_FIRST = ("id", "url", "text", "language", "domain")
-INTERNAL = ("doc", "position", "excerpt", REMOVED_LINES)
-ONLY_IN_LEDGER = ("stage", "reason", "twin", "error")
+INTERNAL = ("html", "content_type", "doc", "position", "excerpt", REMOVED_LINES)
+ONLY_IN_LEDGER = ("stage", "reason", "twin", "twin_run", "error")
 MIX_SCHEMA = pa.schema(
     {"tokens": pa.int64(), "mix_group": pa.string(), "split": pa.string(), "copies": pa.int64()}
 )

@@ -1,6 +1,5 @@
 """Bring a run's shards from object storage to a disk, where a trainer can memory-map them."""
 
-import shutil
 from pathlib import Path
 
 from upath import UPath
@@ -21,6 +20,5 @@ def copy_shards(root: UPath, folder: Path) -> None:
         target = storage.inside(copy, file.path)
         is_held = (file.path, file.sha256) in held and target.is_file() and target.stat().st_size == file.size
         if not is_held and file.path.split("/")[0] not in (DOCUMENTS, LEDGER, INSIGHTS, INDEX):
-            with (root / file.path).open("rb") as source, storage.create(target) as stream:
-                shutil.copyfileobj(source, stream, 1 << 22)
+            storage.copy(root / file.path, target)
     storage.write_bytes(copy / Manifest.file_name, manifest.to_json().encode())

@@ -17,8 +17,8 @@ from core.hashing import hash_strings
 from core.manifest import TokenizerInfo, fingerprint
 from pipeline.mixing.mix import Sampler
 from pipeline.mixing.settings import TokenizeSettings
-from pipeline.steps.parts import Corpus, Part
-from pipeline.steps.rows import alive
+from pipeline.steps.parts import Casualty, Corpus, Part
+from pipeline.steps.rows import alive, on_survivors
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.phases import Phases, numbered
 from pipeline.tasks.pieces import Piece, PieceWriter
@@ -36,6 +36,7 @@ _unpacked: dict[str, Tokenizer] = {}
 class Tokenized(TypedDict):
     ids: Piece
     index: Piece  # the same rows, without `id` and `input_ids`
+    casualties: list[Casualty]
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class PackedTokenizer:
         """They cover the config and chat template too, which the tokenizer's fingerprint does not."""
         return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
 
+    def with_id_type(self, settings: TokenizeSettings) -> "PackedTokenizer":
+        dtype = id_type(self.info.vocab_size, settings)
+        return PackedTokenizer(self.info.model_copy(update={"dtype": dtype}), self.files)
+
     def unpack(self) -> Tokenizer:
         """Once for each process."""
         if self.info.fingerprint not in _unpacked:
@@ -59,6 +64,9 @@ class PackedTokenizer:
                 _unpacked.clear()
                 _unpacked[self.info.fingerprint] = Tokenizer.load(folder, offline=True)
         return _unpacked[self.info.fingerprint]
+
+    def encode(self, batch: pa.RecordBatch) -> pa.Array:
+        return self.unpack().encode_documents(batch["text"])
 
 
 def id_type(vocab_size: int, settings: TokenizeSettings) -> str:
@@ -130,11 +138,11 @@ def tokenize(phases: Phases, corpus: Corpus, packed: PackedTokenizer) -> list[To
 
 
 def _tokenize_part(attempt: Attempt, packed: PackedTokenizer, part: Part) -> Tokenized:
+    casualties: list[Casualty] = []
     with PieceWriter(attempt, "ids") as ids, PieceWriter(attempt, "index") as index:
         for batch in part.batches_with_progress(attempt):
-            kept = alive(batch)
             with attempt.timing("tokenize"):
-                input_ids = packed.unpack().encode_documents(kept["text"])
+                kept, input_ids = on_survivors(attempt, "tokenize", packed.encode, alive(batch), casualties)
             rows = {
                 "position": kept["position"],
                 "language": kept["language"],
@@ -146,4 +154,4 @@ def _tokenize_part(attempt: Attempt, packed: PackedTokenizer, part: Part) -> Tok
             index.write(pa.record_batch(rows))
             narrow = input_ids.cast(pa.large_list(pa.type_for_alias(packed.info.dtype)))
             ids.write(pa.record_batch({**rows, "id": kept["id"], "input_ids": narrow}))
-    return Tokenized(ids=ids.piece, index=index.piece)
+    return Tokenized(ids=ids.piece, index=index.piece, casualties=casualties)

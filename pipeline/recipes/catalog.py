@@ -15,6 +15,7 @@ from pipeline.filters.rules.fineweb import FineWeb
 from pipeline.filters.rules.gopher import Gopher
 from pipeline.filters.rules.repetition import Repetition
 from pipeline.filters.url import Url
+from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.settings import MixSettings, TokenizeSettings
 from pipeline.sources.read import ReadSettings
 from pipeline.stage import Stage
@@ -22,7 +23,7 @@ from pipeline.stage import Stage
 STAGES: dict[str, type[Stage]] = {
     stage.name: stage
     for stage in (
-        Url, Extract, Language, UrlDedup, LineDedup, MinHash, Domain,
+        Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
     )
 }  # fmt: skip

@@ -10,11 +10,13 @@ from ruamel.yaml import YAML
 
 from core.config import Settings, unknown_name, user_path
 from core.errors import UsageError
-from core.monitor import TOTAL, MonitorSettings
+from core.monitor import INCREMENTAL_DEDUP, TOTAL, MonitorSettings
 from core.user_yaml import read_yaml, spelling
+from pipeline.dedup.corpus_stage import CorpusStage
 from pipeline.mixing.settings import TRAINED
-from pipeline.recipes.catalog import SETTINGS
+from pipeline.recipes.catalog import SETTINGS, STAGES
 from pipeline.sources.settings import ReadSettings
+from pipeline.stage import Stage
 
 BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.yaml")}
 MONITOR = "monitor"
@@ -51,17 +53,29 @@ def load_recipe(
     only: Sequence[str] | None = None,
     skip: Sequence[str] = (),
     offline: bool = False,
+    has_index: bool = False,
 ) -> Recipe:
     built_in = BUILT_IN.get(str(recipe).lower())
     stages, monitor = _read(built_in or user_path(recipe))
     if offline and built_in:
         stages["tokenize"]["tokenizer"] = TRAINED  # theirs are downloads
+    if has_index:
+        stages, only = _with_incremental_dedup(stages), None if only is None else [*only, INCREMENTAL_DEDUP]
     for key, value in (overrides or {}).items():
-        _override(stages | {MONITOR: monitor}, key, value)
+        override(stages | {MONITOR: monitor}, key, value)
     settings = {name: SETTINGS[name].parse(values, name) for name, values in stages.items()}
     chosen = _choose(list(stages), only, skip)
     title = built_in.stem if built_in else Path(recipe).name
     return Recipe(title, {name: settings[name] for name in chosen}, _monitor(monitor, list(stages)))
+
+
+def _with_incremental_dedup(stages: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Unless the recipe places it: after the other dedups, or else as early as there is text."""
+    names = list(stages)
+    if INCREMENTAL_DEDUP not in names:
+        dedups = [name for name in names if issubclass(STAGES.get(name, Stage), CorpusStage)]
+        names.insert(names.index(dedups[-1] if dedups else "extract") + 1, INCREMENTAL_DEDUP)
+    return {name: stages.get(name, {}) for name in names}
 
 
 def _monitor(values: dict[str, Any], stages: list[str]) -> MonitorSettings:
@@ -134,7 +148,7 @@ def _in_recipe(name: str, names: Sequence[str], flag: str) -> str:
     raise UsageError(f"{flag}: {unknown_name('stage', name, names)}")
 
 
-def _override(stages: dict[str, dict[str, Any]], key: str, value: Any) -> None:
+def override(stages: dict[str, dict[str, Any]], key: str, value: Any) -> None:
     stage, *path = key.strip().split(".")
     if not path:
         raise UsageError(f"--set {key}: name a stage and its setting, such as language.keep.")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from core.errors import UsageError
+from pipeline.sources.file_systems import file_system
 from pipeline.sources.records import UnreachableError
 from pipeline.sources.uris import is_http, is_local, shown
 
@@ -121,13 +122,11 @@ def _walk(folder: str, walked: set[tuple[int, int]]) -> Iterator[str]:
 
 
 def _remote(uri: str) -> list[Found]:
-    import fsspec
-
     inner, chained, holder = uri.rpartition("::")
     if chained and is_local(holder):  # workers have another working directory
         uri = f"{inner}::{os.path.abspath(os.path.expanduser(holder))}"
     try:
-        system, path = fsspec.url_to_fs(uri)
+        system, path = file_system(uri)
     except (ImportError, ValueError) as error:
         raise UsageError(f"{shown(uri)} cannot be opened: {error}") from None
     try:

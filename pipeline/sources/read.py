@@ -1,17 +1,19 @@
 """Read any input file as records."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 
 from pipeline.sources.formats.rows import read_jsonl, read_parquet
 from pipeline.sources.formats.warc import read_warc
-from pipeline.sources.records import InputFile, Record
+from pipeline.sources.records import CutFileError, InputFile, Record
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.streams import stored_chunks
-from pipeline.sources.uris import shown
+from pipeline.sources.uris import is_local, shown
 from pipeline.stage import Reason
 
-__all__ = ["READ_REASONS", "ReadSettings", "read_records"]
+__all__ = ["READ_REASONS", "ReadSettings", "downloaded", "read_records"]
 
 READ_REASONS: Sequence[Reason] = (
     Reason("http_status", "the server answered with a redirect or an error"),
@@ -33,10 +35,34 @@ def read_records(file: InputFile, settings: ReadSettings) -> Iterator[Record]:
     A `RunError` names a file that is cut, unreachable or not of its format. It can come after
     records, which must then not be taken for the whole file.
     """
-    name = shown(file.uri)
-    if file.format == "parquet":
-        yield from read_parquet(file.uri, name, settings)
+    name, uri = shown(file.uri), file.copy or file.uri
+    if file.format in ("parquet", "documents"):
+        share = min(1.0, file.head_bytes / file.size) if file.head_bytes and file.size else 1.0
+        yield from read_parquet(uri, name, settings, share, labelled=file.format == "documents")
         return
     read = read_warc if file.format == "warc" else read_jsonl
-    with closing(stored_chunks(file.uri, settings)) as chunks:
-        yield from read(chunks, name, settings)
+    with closing(stored_chunks(uri, settings)) as chunks:
+        if file.head_bytes is None:
+            yield from read(chunks, name, settings)
+        else:
+            with suppress(CutFileError):
+                yield from read(_head(chunks, file.head_bytes), name, settings)
+
+
+@contextmanager
+def downloaded(file: InputFile, settings: ReadSettings) -> Iterator[InputFile]:
+    """The file with a local copy, so that its connection is free for another long before it is processed."""
+    if is_local(file.uri):
+        yield file
+        return
+    with tempfile.NamedTemporaryFile(prefix="crawlmill-") as copy:
+        copy.writelines(stored_chunks(file.uri, settings))
+        copy.flush()
+        yield replace(file, copy=copy.name)
+
+
+def _head(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
+    for chunk in chunks:
+        yield chunk[:size]
+        if (size := size - len(chunk)) <= 0:
+            return

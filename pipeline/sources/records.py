@@ -11,9 +11,11 @@ from core.errors import RunError
 class InputFile:
     path: str  # logical and unique in a run: ids come from it, so it is the same on every mirror
     uri: str  # where to read it
-    format: Literal["warc", "jsonl", "parquet"]  # WET files are WARC files
+    format: Literal["warc", "jsonl", "parquet", "documents"]  # WET is WARC; documents are a run's own
     size: int | None = None  # None where the listing does not say
     stamp: str | None = None  # changes when the content may have; None for Common Crawl's, which never do
+    copy: str | None = None  # a local file that holds its bytes
+    head_bytes: int | None = None  # read only about this much of it, as a sample
 
 
 @dataclass(slots=True)
@@ -29,6 +31,9 @@ class Record:
     html: bytes | None = None
     text: str | None = None
     reason: str | None = None
+    language: str | None = None  # these three only from a run's documents
+    domain: str | None = None
+    line_kinds: str | None = None
 
 
 class CutFileError(RunError):

@@ -9,11 +9,13 @@ from urllib.parse import unquote, urlsplit
 
 from core.config import printable, user_path
 from core.errors import UsageError
+from core.object_store import FAILURES, is_s3
 from pipeline.sources import snapshots
+from pipeline.sources.file_systems import endpoint_of, file_system
 from pipeline.sources.locate import Found, local_file, locate
 from pipeline.sources.records import InputFile, MissingError
 from pipeline.sources.settings import ReadSettings
-from pipeline.sources.uris import is_http, is_local, is_loopback, shown
+from pipeline.sources.uris import AS_MIRROR, is_http, is_local, is_loopback, shown
 
 _SNAPSHOT_ID = re.compile(r"CC-MAIN-[\d-]+", re.IGNORECASE)
 _OFFLINE_SCHEMES = {"file", "local", "memory", "zip", "tar"}
@@ -54,7 +56,7 @@ def resolve_inputs(
     for name in dict.fromkeys(inputs):
         is_latest = name.strip().lower() == "latest"
         if is_latest or _SNAPSHOT_ID.fullmatch(name.strip()):
-            source = source or snapshots.Mirror(_mirror_root(mirror, name, offline), settings)
+            source = source or open_mirror(mirror, offline, settings, name)
             if is_latest:
                 meant = meant or latest or source.latest()
             snapshot = meant if is_latest and meant else name.strip().upper()
@@ -83,7 +85,14 @@ def resolve_inputs(
     return Inputs(resolved, meant, estimate, origins.pop() if len(origins) == 1 else None, len(found))
 
 
-def _checked(name: str, offline: bool) -> str:
+def open_mirror(
+    mirror: str | None, offline: bool, settings: ReadSettings, snapshot: str = "latest"
+) -> snapshots.Mirror:
+    """None is Common Crawl itself."""
+    return snapshots.Mirror(_mirror_root(mirror, snapshot, offline), settings)
+
+
+def _checked(name: str, offline: bool, mark: str = "") -> str:
     """The name with `file://` taken off, if it is well formed and this run may read it."""
     if name.startswith("file://"):
         return unquote(name.removeprefix("file://").removeprefix("localhost"))
@@ -95,7 +104,7 @@ def _checked(name: str, offline: bool) -> str:
         except ValueError as error:
             raise UsageError(f"{shown(name)} is not a valid URL: {error}.") from None
         nearby = is_loopback(part) if is_http(part) else is_local(part) or address.scheme in _OFFLINE_SCHEMES
-        if offline and not nearby:
+        if offline and not (nearby or (is_s3(part) and is_loopback(endpoint_of(mark + part) or ""))):
             raise UsageError(f"{shown(name)} needs the network. Leave out --offline, or name a local copy.")
     return name
 
@@ -107,7 +116,7 @@ def _mirror_root(mirror: str | None, snapshot: str, offline: bool) -> str:
                 f"the snapshot '{snapshot}' needs the network. Leave out --offline, or name a local --mirror."
             )
         return snapshots.DATA_URL
-    root = _checked(mirror, offline)
+    root = _checked(mirror, offline, AS_MIRROR)
     if not is_local(root):
         return root
     if not user_path(root).is_dir():
@@ -156,11 +165,14 @@ def _typical_size(source: snapshots.Mirror, first_uri: str, settings: ReadSettin
     """Of a listed file whose own size is unknown."""
     if is_local(source.root):
         return 0  # it is missing
-    if source.is_official or not is_http(source.root):
+    if source.is_official:
         return snapshots.FILE_BYTES
     from pipeline.sources.download import describe
 
     try:
-        return describe(first_uri, settings)[0] or snapshots.FILE_BYTES
-    except MissingError:
+        if is_http(first_uri):
+            return describe(first_uri, settings)[0] or snapshots.FILE_BYTES
+        system, path = file_system(first_uri)
+        return system.size(path)
+    except (MissingError, *FAILURES):
         return snapshots.FILE_BYTES

@@ -4,6 +4,8 @@ from pydantic import Field
 
 from core.config import Settings
 
+HANG_SECONDS = 300.0
+
 
 class ReadSettings(Settings):
     max_bytes: int = Field(
@@ -22,3 +24,11 @@ class ReadSettings(Settings):
     backoff_seconds: float = Field(1.0, ge=0, le=3600, description="The wait before the first retry")
     max_backoff_seconds: float = Field(5.0, ge=0, le=3600, description="Waits double until they reach this")
     timeout_seconds: float = Field(20.0, gt=0, le=3600, description="How long a server may stay silent")
+    max_downloads: int | None = Field(
+        None,
+        ge=1,
+        description="Downloads at once in the whole cluster; null is 10 from Common Crawl, 512 on S3",
+    )
+    hang_seconds: float = Field(
+        HANG_SECONDS, gt=0, le=86_400, description="A page that holds any one stage for this long is dropped"
+    )

@@ -6,14 +6,15 @@ import re
 from urllib.parse import quote
 
 from core.errors import RunError, UsageError
+from core.object_store import is_s3
 from pipeline.sources import streams
+from pipeline.sources.file_systems import is_official_bucket
 from pipeline.sources.records import MissingError
 from pipeline.sources.settings import ReadSettings
-from pipeline.sources.uris import is_http, shown
+from pipeline.sources.uris import AS_MIRROR, is_http, shown
 
 DATA_URL = "https://data.commoncrawl.org"
 COLLINFO_URL = "https://index.commoncrawl.org/collinfo.json"
-OFFICIAL_ROOTS = (DATA_URL, "s3://commoncrawl")  # neither holds collinfo.json
 ARC_CRAWLS = ("CC-MAIN-2012", "CC-MAIN-2009-2010", "CC-MAIN-2008-2009")
 FILE_BYTES = 1_100_000_000  # CC-MAIN-2025-05 has 93.46 TiB in 90,000 files
 MAX_LISTING_BYTES = 256 << 20
@@ -25,11 +26,12 @@ class Mirror:
     """A folder or URL with Common Crawl's layout."""
 
     def __init__(self, root: str, settings: ReadSettings) -> None:
-        self.root, self._settings = root.rstrip("/"), settings
-        self.is_official = self.root in OFFICIAL_ROOTS
+        self.root, self._settings = (AS_MIRROR if is_s3(root) else "") + root.rstrip("/"), settings
+        # Neither of Common Crawl's own places holds collinfo.json.
+        self.is_official = self.root == DATA_URL or is_official_bucket(self.root)
 
     def latest(self) -> str:
-        return self._ids()[0]
+        return self.ids()[0]
 
     def paths(self, snapshot: str) -> list[str]:
         if snapshot in ARC_CRAWLS:
@@ -58,7 +60,7 @@ class Mirror:
             paths = [quote(path) for path in paths]
         return [f"{self.root}/{path}" for path in paths]
 
-    def _ids(self) -> list[str]:
+    def ids(self) -> list[str]:
         """Of the WARC crawls, newest first."""
         uri = COLLINFO_URL if self.is_official else f"{self.root}/collinfo.json"
         try:
@@ -78,7 +80,7 @@ class Mirror:
         return ids
 
     def _unknown(self, snapshot: str, listing: str) -> Exception:
-        known = self._ids()
+        known = self.ids()
         if snapshot in known:
             return MissingError(f"{shown(listing)} does not exist, though collinfo.json has {snapshot}.")
         return UsageError(

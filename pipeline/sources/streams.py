@@ -11,8 +11,11 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from botocore.exceptions import NoCredentialsError
+
 from core.errors import RunError
-from pipeline.sources.records import CutFileError, MissingError, UnreachableError
+from pipeline.sources.file_systems import file_system, is_mirror
+from pipeline.sources.records import BlockedError, CutFileError, MissingError, UnreachableError
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.uris import is_http, is_local, shown
 
@@ -58,9 +61,7 @@ def open_seekable(uri: str) -> Iterator[IO[bytes]]:
         if is_local(uri):
             stream = Path(uri).open("rb")  # noqa: SIM115
         else:
-            import fsspec
-
-            system, path = fsspec.url_to_fs(uri)  # held here, as an archive closes with its file system
+            system, path = file_system(uri)  # held here, as an archive closes with its file system
             stream = system.open(path, "rb")
     with stream:
         yield stream
@@ -73,6 +74,11 @@ def _access_errors(uri: str) -> Iterator[None]:
     except FileNotFoundError:
         raise MissingError(f"{shown(uri)} does not exist. Put it back, or check the path.") from None
     except Exception as error:  # each fsspec back end raises its own kinds
+        if is_mirror(uri) and isinstance(error, PermissionError | NoCredentialsError):
+            raise BlockedError(
+                f"{shown(uri)} was refused ({error}). Give the mirror's credentials in "
+                "CRAWLMILL_MIRROR_ACCESS_KEY_ID and CRAWLMILL_MIRROR_SECRET_ACCESS_KEY, on every node."
+            ) from None
         raise UnreachableError(f"{shown(uri)} cannot be read: {error}") from error
 
 

@@ -4,6 +4,8 @@ import ipaddress
 import re
 from urllib.parse import urlsplit
 
+AS_MIRROR = "mirror+"  # before s3://, it marks a file that is read with the mirror's credentials
+
 
 def is_http(uri: str) -> bool:
     return uri[:8].lower().startswith(("http://", "https://"))
@@ -26,4 +28,5 @@ def shown(uri: str) -> str:
     """The URI for a message: without the password or signed query that it may carry."""
     if is_local(uri):
         return uri
+    uri = uri.removeprefix(AS_MIRROR)
     return re.sub(r"://[^/]*@", "://", uri.partition("?")[0] if is_http(uri) else uri)

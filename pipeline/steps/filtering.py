@@ -12,8 +12,8 @@ from upath import UPath
 from core.manifest import fingerprint
 from pipeline.dedup.corpus_stage import CorpusStage
 from pipeline.stage import Outcome, Stage
-from pipeline.steps.parts import Corpus, Part, id_of
-from pipeline.steps.rows import alive, apply_stages
+from pipeline.steps.parts import Casualty, Corpus, Part, id_of
+from pipeline.steps.rows import alive, apply_stages, on_survivors
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.exchange import even_starts, exchange
 from pipeline.tasks.phases import Phases, numbered
@@ -41,12 +41,15 @@ def filter_corpus(
 def _decide_neighbours(
     phases: Phases, corpus: Corpus, stages: list[CorpusStage], fingerprints: dict[str, str]
 ) -> Corpus:
-    """Those that drop documents decide first, on unchanged text. So a line counts once per cluster."""
+    """Those that drop documents decide first, on unchanged text. So a line counts once per cluster.
+
+    What other runs hold is dropped last, or the few new pages of a site would keep its boilerplate.
+    """
     earlier: list[CorpusStage] = []
-    for stage in sorted(stages, key=lambda stage: stage.rewrites_text):
+    for stage in sorted(stages, key=lambda stage: (stage.looks_outside, stage.rewrites_text)):
         state = fingerprint(corpus.fingerprint, fingerprints[stage.name])
         corpus = _decide(phases, replace(corpus, fingerprint=state), stage, earlier)
-        earlier = [*earlier, stage]
+        earlier = earlier if stage.rewrites_text else [*earlier, stage]
     return corpus
 
 
@@ -116,8 +119,10 @@ def _apply_to_part(attempt: Attempt, stages: Pass, part: Part) -> Piece:
 def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[CorpusStage]) -> Corpus:
     name, state = stage.name, corpus.fingerprint
     shared = (stage, Pass(list(earlier), corpus.file_keys, corpus.file_starts))
-    keys = phases.run(f"{name} keys", state, _emit_keys, shared, corpus.tasks())
-    starts = even_starts(_partitions(keys, KEY_PARTITION_BYTES))
+    emitted = phases.run(f"{name} keys", state, _emit_keys, shared, corpus.tasks())
+    keys = [piece for piece, _ in emitted]
+    corpus = replace(corpus.less([lost for _, lost in emitted]), keys={**corpus.keys, name: keys})
+    starts = even_starts(max(_partitions(keys, KEY_PARTITION_BYTES), stage.fewest_partitions))
     partitions = exchange(phases, f"{name} exchange", state, keys, "key", starts)
     decisions = phases.run(f"{name} decide", state, _decide_partition, stage, numbered(partitions))
     if stage.combine:
@@ -139,17 +144,20 @@ def _partitions(pieces: list[Piece], partition_bytes: int) -> int:
     return max(1, math.ceil(sum(piece["bytes"] for piece in pieces) / partition_bytes))
 
 
-def _emit_keys(attempt: Attempt, shared: tuple[CorpusStage, Pass], part: Part) -> Piece:
+def _emit_keys(
+    attempt: Attempt, shared: tuple[CorpusStage, Pass], part: Part
+) -> tuple[Piece, list[Casualty]]:
     stage, earlier = shared
+    casualties: list[Casualty] = []
 
     def keys(batch: pa.RecordBatch) -> pa.RecordBatch:
         with attempt.timing(stage.name):
-            return stage.keys(alive(batch))
+            return on_survivors(attempt, stage.name, stage.keys, alive(batch), casualties)[1]
 
     batches = (batch for table in earlier.tables(attempt, part) for batch in table.to_batches())
     piece = write_piece(attempt, "keys", map(keys, batches))
     attempt.fates.clear()  # the pass that applies the earlier stages will count them
-    return piece
+    return piece, casualties
 
 
 def _decide_partition(attempt: Attempt, stage: CorpusStage, pieces: list[Piece]) -> Piece:

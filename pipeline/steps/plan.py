@@ -10,11 +10,12 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.manifest import FORMAT_VERSION, RESULT_FOLDERS, fingerprint
+from core.manifest import FORMAT_VERSION, RESULT_FOLDERS, IndexPins, fingerprint
+from core.object_store import is_s3
 from core.status import WORK
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
 from pipeline.sources.records import InputFile
-from pipeline.sources.resolve import resolve_inputs
+from pipeline.sources.resolve import Inputs, resolve_inputs
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.snapshots import DATA_URL
 from pipeline.sources.uris import shown
@@ -27,6 +28,7 @@ MANY_FILES = 1000
 SMALL_PART_BYTES, LARGE_PART_BYTES = 128 << 20, 8 << 30
 WORTH_SPLITTING_BYTES = 16 << 20
 COMMON_CRAWL_DOWNLOADS = 10  # at once, as its own client keeps to
+S3_DOWNLOADS = 512
 
 
 def file_key(file: InputFile) -> str:
@@ -48,28 +50,35 @@ class Plan:
     files_listed: int  # before --limit
 
     @property
+    def has_many_files(self) -> bool:
+        return len(self.files) >= MANY_FILES
+
+    @property
     def part_bytes(self) -> int:
-        return SMALL_PART_BYTES if len(self.files) < MANY_FILES else LARGE_PART_BYTES
+        return LARGE_PART_BYTES if self.has_many_files else SMALL_PART_BYTES
 
     @property
     def excerpt_one_in(self) -> int:
-        return 1 if len(self.files) < MANY_FILES else ONE_IN_WHEN_LARGE
+        return ONE_IN_WHEN_LARGE if self.has_many_files else 1
 
     @property
     def download_limit(self) -> int | None:
-        return COMMON_CRAWL_DOWNLOADS if any(file.uri.startswith(DATA_URL) for file in self.files) else None
+        if any(file.uri.startswith(DATA_URL) for file in self.files):
+            return COMMON_CRAWL_DOWNLOADS
+        return S3_DOWNLOADS if any(is_s3(shown(file.uri)) for file in self.files) else None
 
     @property
     def fingerprint(self) -> str:
         return fingerprint([(file.path, file.size, file.stamp) for file in self.files])
 
-    def save(self, root: UPath) -> None:
+    def save(self, root: UPath, pins: IndexPins | None) -> None:
         record = {
             "format_version": FORMAT_VERSION,
             "fingerprint": self.fingerprint,
             "latest": self.latest,
             "split_reading": self.split_reading,
             "files": {file.path: shown(file.uri) for file in self.files},
+            "index": pins and pins.model_dump(),
         }
         storage.write_json(root / PLAN, record)
 
@@ -96,14 +105,24 @@ def make_plan(
         settings=settings,
         is_result=lambda uri: f"{real_folder(uri.rpartition('/')[0])}/".startswith(ours),
     )
-    files = sorted(found.files, key=file_key)
     named = [found.latest if found.latest and name.lower() == "latest" else shown(name) for name in inputs]
+    return plan_for(named, found, root, workers, stored)
+
+
+def plan_for(named: list[str], found: Inputs, root: UPath, workers: int, stored: dict | None = None) -> Plan:
+    stored = _stored_plan(root) if stored is None else stored
+    files = sorted(found.files, key=file_key)
     split = (
         len(files) < min(workers, MANY_FILES) and found.estimated_bytes / len(files) > WORTH_SPLITTING_BYTES
     )
     if list(stored.get("files", ())) == [file.path for file in files]:
         split = stored["split_reading"]  # a resume with other workers still reuses the reading
     return Plan(named, files, found.latest, found.estimated_bytes, split, found.snapshot, found.files_listed)
+
+
+def stored_pins(root: UPath) -> IndexPins | None:
+    pins = _stored_plan(root).get("index")
+    return pins and IndexPins(**pins)
 
 
 def _stored_plan(root: UPath) -> dict:
@@ -120,4 +139,4 @@ def _stored_plan(root: UPath) -> dict:
         return {}
     if stored["format_version"] > FORMAT_VERSION:
         raise UsageError(f"{root} was written by a newer crawlmill. Upgrade, or choose another --out.")
-    return stored if "split_reading" in stored else {"latest": stored.get("latest")}
+    return stored if "split_reading" in stored else {name: stored.get(name) for name in ("latest", "index")}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,13 +11,14 @@ import pyarrow as pa
 from core.errors import RunError
 from core.manifest import FailedFile, fingerprint
 from pipeline.insights.excerpts import thinned
-from pipeline.sources.read import ReadSettings, read_records
+from pipeline.sources.read import ReadSettings, downloaded, read_records
 from pipeline.sources.records import BlockedError, CutFileError, InputFile, Record
 from pipeline.stage import Stage
+from pipeline.steps.packing import pack_parts
 from pipeline.steps.parts import Corpus, Part
 from pipeline.steps.plan import Plan, document_id, file_key
 from pipeline.steps.rows import apply_stages
-from pipeline.tasks.attempt import Attempt, Task
+from pipeline.tasks.attempt import Attempt, Downloads, Task
 from pipeline.tasks.phases import Phases, failure
 from pipeline.tasks.pieces import Piece, write_piece
 
@@ -79,9 +81,9 @@ def read_files(
         Task(f"{file_key(file)}-{fingerprint(file.size, file.stamp)}", file.path, file) for file in plan.files
     ]
     done = fingerprint(done, plan.part_bytes, plan.excerpt_one_in)
-    written = phases.run(
-        "read", done, _read_file, reading, tasks, note_failure, most_at_once=plan.download_limit
-    )
+    most = settings.max_downloads or plan.download_limit
+    downloads = Downloads(most, partial(downloaded, settings=settings)) if most else None
+    written = phases.run("read", done, _read_file, reading, tasks, note_failure, downloads=downloads)
     if len(errors) > max_failed:
         raise _too_many(errors, len(plan.files))
 
@@ -102,7 +104,8 @@ def read_files(
         task = Task("none", "no input", None)
         parts = [Part(phases.run("read", done, _read_nothing, stages, [task])[0], task.label, 0)]
     state = fingerprint(done, plan.fingerprint, starts, records)
-    return Corpus(parts, [file_key(file) for file in plan.files], starts, state), failed
+    corpus = Corpus(parts, [file_key(file) for file in plan.files], starts, state)
+    return pack_parts(phases, corpus) if plan.has_many_files else corpus, failed
 
 
 def _listed(errors: dict[str, str]) -> str:

@@ -1,18 +1,24 @@
 """Take a batch through stages. Dropped rows stay in the table with their reason, so none can be lost."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import CrawlmillError
+from core.object_store import FAILURES
 from pipeline.insights.excerpts import excerpts
 from pipeline.stage import Outcome, Reason, Stage
+from pipeline.steps.parts import Casualty
 from pipeline.tasks.attempt import Attempt
+from pipeline.tasks.isolation import STAGE_CRASHED, STAGE_HUNG, FatalRowError, Guard, Work
 
 CONTENT = ("html", "content_type", "text", "line_kinds")  # what a dropped row no longer carries
 STAGE_ERROR = Reason("stage_error", "the stage raised an error on this document; the ledger's `error` has it")
+FAULTS = (STAGE_ERROR, STAGE_CRASHED, STAGE_HUNG)  # any stage may drop a document for these
 TOLERATED_ERRORS = 2
+NO_DOCUMENTS_FAULT = (CrawlmillError, MemoryError, *FAILURES)
 
 
 def alive(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -26,7 +32,7 @@ def apply_stages(attempt: Attempt, batch: pa.RecordBatch, stages: Iterable[Stage
     for stage in stages:
         texts = batch["text"]
         with attempt.timing(stage.name):
-            batch = _judge(stage, batch)
+            batch = _judge(attempt.guard, stage, batch)
         attempt.count_fates(stage.name, batch["reason"])
         if batch["reason"].null_count < len(batch):
             dropped.append(_dropped(batch, texts))
@@ -48,31 +54,65 @@ def _without_content(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.select([name for name in batch.column_names if name not in CONTENT])
 
 
-def _judge(stage: Stage, batch: pa.RecordBatch) -> pa.RecordBatch:
+def _judge(guard: Guard, stage: Stage, batch: pa.RecordBatch) -> pa.RecordBatch:
     try:
-        return _merge(stage.name, batch, stage.apply(batch))
-    except (CrawlmillError, OSError, MemoryError):
-        raise  # no document's fault
+        return _merge(stage.name, batch, guard.call(stage.apply, batch))
+    except NO_DOCUMENTS_FAULT:
+        raise
     except Exception:
-        return _judge_one_by_one(stage, batch)
+        return _judge_one_by_one(guard, stage, batch)
 
 
-def _judge_one_by_one(stage: Stage, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """A document that makes a stage raise is dropped alone. A stage that fails on most is itself broken."""
-    judged = [_merge(stage.name, batch[:0], stage.apply(batch[:0]))]
+def _judge_one_by_one(guard: Guard, stage: Stage, batch: pa.RecordBatch) -> pa.RecordBatch:
+    judged = [_merge(stage.name, batch[:0], guard.call(stage.apply, batch[:0]))]
+    for row, outcome in _one_by_one(guard, stage.apply, batch):
+        if isinstance(outcome, Exception):
+            reason, message = _fault(outcome)
+            outcome = Outcome(pa.array([reason]), {"error": pa.array([message])})
+        judged.append(_merge(stage.name, row, outcome))
+    table = pa.concat_tables([pa.table(rows) for rows in judged], promote_options="default")
+    return table.select(judged[0].column_names).combine_chunks().to_batches()[0]
+
+
+def on_survivors(
+    attempt: Attempt, stage: str, work: Work, batch: pa.RecordBatch, casualties: list[Casualty]
+) -> tuple[pa.RecordBatch, Any]:
+    """For work that gives no verdicts. The rows that it copes with, and its result for those."""
+    try:
+        return batch, attempt.guard.call(work, batch)
+    except NO_DOCUMENTS_FAULT:
+        raise
+    except Exception:
+        results = [result for _, result in _one_by_one(attempt.guard, work, batch)]
+    for doc, result in zip(batch["doc"].to_pylist(), results, strict=True):
+        if isinstance(result, Exception):
+            casualties.append((doc, stage, *_fault(result)))
+    batch = batch.filter(pa.array([not isinstance(result, Exception) for result in results], pa.bool_()))
+    return batch, attempt.guard.call(work, batch)
+
+
+def _one_by_one(guard: Guard, work: Work, batch: pa.RecordBatch) -> Iterator[tuple[pa.RecordBatch, Any]]:
+    """Each row with its result or its error. Work that fails on most rows is itself broken."""
     errors = 0
     for n in range(len(batch)):
         row = batch.take([n])
         try:
-            judged.append(_merge(stage.name, row, stage.apply(row)))
+            result = guard.call(work, row)
+        except NO_DOCUMENTS_FAULT:
+            raise
         except Exception as error:
             errors += 1
             if errors > max(TOLERATED_ERRORS, len(batch) // 2):
                 raise
-            message = pa.array([ascii(error)[:200]])
-            judged.append(_merge(stage.name, row, Outcome(pa.array([STAGE_ERROR.name]), {"error": message})))
-    table = pa.concat_tables([pa.table(rows) for rows in judged], promote_options="default")
-    return table.select(judged[0].column_names).combine_chunks().to_batches()[0]
+            result = error
+        yield row, result
+
+
+def _fault(error: Exception) -> tuple[str, str]:
+    """The reason, and the ledger's `error`."""
+    if isinstance(error, FatalRowError):
+        return error.reason.name, str(error)
+    return STAGE_ERROR.name, ascii(error)[:200]
 
 
 def _merge(name: str, batch: pa.RecordBatch, outcome: Outcome) -> pa.RecordBatch:

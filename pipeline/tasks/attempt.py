@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,8 @@ from upath import UPath
 
 from core import storage
 from core.manifest import StoredFile
+from core.object_store import FAILURES
+from pipeline.tasks.isolation import Guard
 
 SECONDS_BETWEEN_HEARTBEATS = 2.0
 HEARTBEAT_SUFFIX = ".progress"
@@ -42,6 +44,14 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Downloads:
+    """A cap on the tasks that download at once, in the whole cluster."""
+
+    most: int
+    fetch: Callable[[Any], AbstractContextManager[Any]]  # a task's item -> the same with a local copy
+
+
+@dataclass(frozen=True)
 class Phase:
     """What the tasks of a phase have in common. It is sent to each worker once."""
 
@@ -51,14 +61,28 @@ class Phase:
     function: Callable[["Attempt", Any, Any], Any]  # (attempt, shared, item) -> the commit's value
     shared: Any
     heartbeats: bool
-    most_at_once: int | None = None
+    hang_seconds: float
+    downloads: Downloads | None = None
 
     def heartbeat_path(self, task: Task) -> UPath:
         return self.root / self.folder / f"{task.key}{HEARTBEAT_SUFFIX}"
 
     def attempt(self, task: Task) -> Commit:
-        attempt = Attempt(self, task)
-        value = self.function(attempt, self.shared, task.item)
+        return self._finish(Attempt(self, task, Guard()), task.item)
+
+    def steps(self, task: Task, guard: Guard, fetch: bool) -> Iterator[Commit | None]:
+        """The commit. With `fetch`, None comes first and says that the download is over."""
+        attempt = Attempt(self, task, guard)
+        with ExitStack() as stack:
+            item = task.item
+            if fetch and self.downloads:
+                item = stack.enter_context(self.downloads.fetch(item))
+                yield None
+            commit = self._finish(attempt, item)
+        yield commit
+
+    def _finish(self, attempt: "Attempt", item: Any) -> Commit:
+        value = self.function(attempt, self.shared, item)
         pa.default_memory_pool().release_unused()  # or it would add to the next task's peak
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         seconds: dict[str, float] = dict(attempt.seconds)
@@ -72,6 +96,7 @@ class Phase:
 class Attempt:
     phase: Phase
     task: Task
+    guard: Guard
     name: str = field(default_factory=lambda: secrets.token_hex(4))
     files: dict[str, int] = field(default_factory=dict)
     records: int = 0
@@ -125,4 +150,5 @@ class Attempt:
         if self.phase.heartbeats and time.monotonic() - self.last_heartbeat > SECONDS_BETWEEN_HEARTBEATS:
             self.last_heartbeat = time.monotonic()
             beat = [self.records, min(fraction, 0.99), self.cpu_seconds]
-            storage.write_json(self.phase.heartbeat_path(self.task), beat)
+            with suppress(*FAILURES):
+                storage.write_json(self.phase.heartbeat_path(self.task), beat)

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from upath import UPath
 
 from core import storage
 from core.errors import CrawlmillError, RunError
+from core.lease import Lease
 from core.status import WORK
-from pipeline.tasks.attempt import HEARTBEAT_SUFFIX, Attempt, Commit, Phase, Task
+from pipeline.sources.settings import HANG_SECONDS
+from pipeline.tasks.attempt import HEARTBEAT_SUFFIX, Attempt, Commit, Downloads, Phase, Task
+from pipeline.tasks.commits import CommitWriter, commit_path, load_commits
 from pipeline.tasks.progress import StatusBoard
 
 PHASES = f"{WORK}/phases"
 HEARTBEATS_UP_TO_TASKS = 100  # with more, finished tasks alone move the bar smoothly
+REMOTE_HEARTBEATS_UP_TO_TASKS = 8  # each is a request
 
 Outcome = Commit | Exception
 # Runs the tasks in any order and calls back with each outcome; the callback raises to stop the rest.
@@ -43,10 +46,20 @@ def numbered(items: Sequence[Any], labels: Sequence[str] | None = None) -> list[
 class Phases:
     """Only the driver, which holds the lease, writes commit records: so a task has one winner."""
 
-    def __init__(self, root: UPath, executor: Executor, board: StatusBoard | None = None) -> None:
-        self.board = board
+    def __init__(
+        self,
+        root: UPath,
+        executor: Executor,
+        board: StatusBoard | None = None,
+        lease: Lease | None = None,
+        hang_seconds: float = HANG_SECONDS,
+    ) -> None:
         self.root = root
         self.executor = executor
+        self.board = board
+        self.lease = lease
+        self.hang_seconds = hang_seconds
+        self.reused: list[str] = []  # the titles of the phases that had nothing left to do
         self.phase_seconds: Counter[str] = Counter()
         self.stage_seconds: Counter[str] = Counter()
         self.peak_bytes = 0
@@ -61,63 +74,57 @@ class Phases:
         tasks: Sequence[Task],
         on_failure: Callable[[Task, Exception], None] | None = None,
         publishes: Sequence[str] = (),
-        most_at_once: int | None = None,
+        downloads: Downloads | None = None,
     ) -> list[Any]:
         """Each task's value. A failure ends the run, unless `on_failure` takes it: its value is then None.
 
         `publishes` names the result folders that the tasks write to.
         """
         folder = f"{PHASES}/{title.replace(' ', '_')}-{fingerprint}"
-        heartbeats = len(tasks) <= HEARTBEATS_UP_TO_TASKS
-        phase = Phase(title, self.root, folder, function, shared, heartbeats, most_at_once)
-        commits = self._committed(folder, tasks, publishes)
+        heartbeats = len(tasks) <= (
+            HEARTBEATS_UP_TO_TASKS if storage.is_local(self.root) else REMOTE_HEARTBEATS_UP_TO_TASKS
+        )
+        phase = Phase(title, self.root, folder, function, shared, heartbeats, self.hang_seconds, downloads)
+        sizes: dict[str, int] = {}
+        for listed in (folder, *publishes):
+            sizes |= storage.sizes_under(self.root, listed)
+        commits = load_commits(self.root, folder, [task.key for task in tasks], sizes)
 
         def finished(task: Task, outcome: Outcome) -> None:
+            if self.lease:
+                self.lease.check_if_overdue()
             if self.board:
                 self.board.finish(task, outcome)
             if isinstance(outcome, Commit):
                 commits[task.key] = outcome
                 if outcome.error is None:
-                    return storage.write_json(self.root / folder / f"{task.key}.json", asdict(outcome))
+                    return writer.write(task.key, outcome)
                 outcome = RunError(outcome.error)
             if on_failure:
                 return on_failure(task, outcome)
             raise failure(title, task, outcome) from outcome
 
         pending = [task for task in tasks if task.key not in commits]
-        if self.board:
+        if self.board:  # heartbeats that are there already are of attempts that have ended
+            storage.remove_files(self.root, [path for path in sizes if path.endswith(HEARTBEAT_SUFFIX)])
             self.board.begin(phase, pending, list(commits.values()))
         if pending:
-            self.executor(phase, pending, finished)
+            with CommitWriter(self.root, folder) as writer:
+                self.executor(phase, pending, finished)
+        else:
+            self.reused.append(title)
         for key, commit in commits.items():
-            self._in_use.update(commit.files, [f"{folder}/{key}.json"])
+            self._in_use.update(commit.files, [commit_path(folder, key)])
             self.phase_seconds.update({title: commit.cpu_seconds})
             self.stage_seconds.update(commit.stage_seconds)
             self.peak_bytes = max(self.peak_bytes, commit.peak_bytes)
         return [commits[task.key].value if task.key in commits else None for task in tasks]
 
-    def _committed(self, folder: str, tasks: Sequence[Task], publishes: Sequence[str]) -> dict[str, Commit]:
-        sizes: dict[str, int] = {}
-        for listed in (folder, *publishes):
-            sizes |= storage.sizes_under(self.root, listed)
-        for path in sizes:
-            if path.endswith(HEARTBEAT_SUFFIX):  # of an attempt that has ended
-                (self.root / path).unlink(missing_ok=True)
-        commits = {}
-        for task in tasks:
-            path = f"{folder}/{task.key}.json"
-            record = storage.read_json(self.root / path) if path in sizes else None
-            if record and all(sizes.get(name) == size for name, size in record["files"].items()):
-                commits[task.key] = Commit(**record)
-        return commits
-
     def sweep(self, folders: Sequence[str]) -> None:
         """Delete what the result does not rest on: lost attempts, and work done for other settings."""
         used = {path.split("/")[2] for path in self._in_use if path.startswith(PHASES)}
-        if (self.root / PHASES).exists():
-            for phase in (self.root / PHASES).iterdir():
-                if phase.name not in used:
-                    storage.remove(phase)
-        for folder in (PHASES, *folders):
-            for path in storage.sizes_under(self.root, folder).keys() - self._in_use:
-                (self.root / path).unlink(missing_ok=True)
+        stored = {path for folder in (PHASES, *folders) for path in storage.sizes_under(self.root, folder)}
+        storage.remove_files(self.root, stored - self._in_use)
+        if storage.is_local(self.root) and (self.root / PHASES).is_dir():
+            for emptied in (phase for phase in (self.root / PHASES).iterdir() if phase.name not in used):
+                storage.remove(emptied)

@@ -11,6 +11,7 @@ from upath import UPath
 from core import storage
 from core.errors import CrawlmillError
 from core.manifest import FailedFile
+from core.object_store import FAILURES
 from core.status import PhaseStatus, RunStatus
 from pipeline.tasks.attempt import SECONDS_BETWEEN_HEARTBEATS, Commit, Phase, Task
 
@@ -65,7 +66,7 @@ class PhaseCount:
 
 
 def save_status(root: UPath, status: RunStatus) -> None:
-    with contextlib.suppress(OSError):  # no run should fail for its status
+    with contextlib.suppress(*FAILURES):  # no run should fail for its status
         storage.write_bytes(root / RunStatus.file_name, status.to_json().encode())
 
 
@@ -127,7 +128,7 @@ class StatusBoard:
             self._write()
 
     def _write(self) -> None:
-        with self._lock, contextlib.suppress(OSError):
+        with self._lock, contextlib.suppress(*FAILURES):
             self.status.phases = [phase.status() for phase in self._phases]
             self.status.updated = time.time()
             save_status(self.root, self.status)

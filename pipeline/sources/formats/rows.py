@@ -17,6 +17,7 @@ from pipeline.sources.settings import ReadSettings
 from pipeline.sources.uris import is_http
 
 HTML_FIELD, ID_FIELD, NESTED_FIELD = "html", "id", "metadata"
+LABELS = ("language", "domain", "line_kinds")
 MAX_FIELDS_NAMED = 30
 BATCH_BYTES, MAX_BATCH_ROWS = 4 << 20, 256
 
@@ -89,12 +90,15 @@ def _is_unfinished(line: bytes) -> bool:
     return False
 
 
-def read_parquet(uri: str, name: str, settings: ReadSettings) -> Iterator[Record]:
+def read_parquet(
+    uri: str, name: str, settings: ReadSettings, share: float = 1.0, labelled: bool = False
+) -> Iterator[Record]:
+    """The first `share` of the rows. `labelled` takes over the LABELS that a run gave its documents."""
     import pyarrow as pa
 
     with _downloaded(uri, settings) if is_http(uri) else streams.open_seekable(uri) as stream:
         try:
-            yield from _parquet_records(stream, name, settings)
+            yield from _parquet_records(stream, name, settings, share, LABELS if labelled else ())
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             stream.seek(0)
             if stream.read(4) != b"PAR1":
@@ -115,7 +119,9 @@ def _downloaded(url: str, settings: ReadSettings) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def _parquet_records(stream: IO[bytes], name: str, settings: ReadSettings) -> Iterator[Record]:
+def _parquet_records(
+    stream: IO[bytes], name: str, settings: ReadSettings, share: float, labels: tuple[str, ...]
+) -> Iterator[Record]:
     import pyarrow.parquet as pq
 
     file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
@@ -127,6 +133,7 @@ def _parquet_records(stream: IO[bytes], name: str, settings: ReadSettings) -> It
         HTML_FIELD,
         ID_FIELD,
         NESTED_FIELD,
+        *labels,
     ]
     columns = [column for column in schema.names if any(column in (w, w.partition(".")[0]) for w in wanted)]
     number, any_text = 0, False
@@ -135,7 +142,11 @@ def _parquet_records(stream: IO[bytes], name: str, settings: ReadSettings) -> It
         rows = min(max(BATCH_BYTES * about.num_rows // (about.total_byte_size + 1), 1), MAX_BATCH_ROWS)
         for batch in file.iter_batches(rows, [group], columns, use_threads=False):
             for row in _python_rows(batch):
+                if number >= share * file.metadata.num_rows:
+                    return
                 record = _record(row, number, settings)
+                for label in labels:
+                    setattr(record, label, row.get(label))
                 number, any_text = number + 1, any_text or record.reason != "no_text_field"
                 yield record
     if file.metadata.num_rows and not any_text:

@@ -70,7 +70,6 @@ def test_common_crawls_real_listings(tmp_path, monkeypatch):
     shutil.copy(shared("data/listings/collinfo.json"), tmp_path / "index.json")
     with serve(tmp_path) as server:
         monkeypatch.setattr(snapshots, "DATA_URL", server.url)
-        monkeypatch.setattr(snapshots, "OFFICIAL_ROOTS", (server.url,))
         monkeypatch.setattr(snapshots, "COLLINFO_URL", f"{server.url}/index.json")
         inputs = resolve_inputs(["CC-MAIN-2025-47"], mirror=None, limit=None, offline=False)
         assert len(server.requests) == 1

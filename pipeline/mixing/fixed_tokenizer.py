@@ -1,0 +1,45 @@
+"""One tokenizer for a series of runs, so that their shards can be trained on together."""
+
+import base64
+import json
+
+from upath import UPath
+
+from core import storage
+from core.errors import RunError, UsageError
+from core.manifest import FORMAT_VERSION, TokenizerInfo
+from pipeline.mixing.settings import TokenizeSettings
+from pipeline.mixing.tokenizing import PackedTokenizer
+
+
+def load_fixed(
+    path: UPath, settings: TokenizeSettings, named: PackedTokenizer | None
+) -> PackedTokenizer | None:
+    """The series' tokenizer, if it has one yet. `named` is the recipe's, or None if it would train one."""
+    if not path.exists():
+        return named
+    record = storage.read_json(path)
+    try:
+        if record["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"{path} was written by a newer crawlmill. Upgrade it.")
+        info = TokenizerInfo(**record["info"])
+        files = {name: base64.b64decode(content) for name, content in record["files"].items()}
+    except (TypeError, KeyError, ValueError):
+        raise RunError(
+            f"{path} is damaged. Delete it, and name the earlier runs' tokenizer/ folder."
+        ) from None
+    if named and named.info.fingerprint != info.fingerprint:
+        raise UsageError(
+            f"the earlier runs used the tokenizer {info.name}, and this one names {named.info.name}. "
+            f"Keep theirs with --set tokenize.tokenizer=train, or delete {path} to change it from now on."
+        )
+    return named or PackedTokenizer(info, files).with_id_type(settings)
+
+
+def fix(path: UPath, settings: TokenizeSettings, packed: PackedTokenizer, trained: bool) -> PackedTokenizer:
+    """Make this the series' tokenizer, unless another run was first."""
+    if not path.exists():
+        files = {name: base64.b64encode(content).decode() for name, content in packed.files.items()}
+        record = {"format_version": FORMAT_VERSION, "info": packed.info.model_dump(), "files": files}
+        storage.create_new(path, json.dumps(record).encode())
+    return load_fixed(path, settings, None if trained else packed) or packed
