@@ -55,7 +55,6 @@ services:
       context: ../..
       dockerfile: infra/image/Dockerfile
       args: {EXTRAS: "${EXTRAS:-}"}
-    pull_policy: build
     command: >-
       ray start --head --port 6379 --num-cpus 0 --object-store-memory 268435456 --include-dashboard false --block
     environment: *ray
