@@ -113,7 +113,8 @@ def write_json(path: UPath, value: Any) -> None:
 def read_json(path: UPath) -> Any:
     """A small record of ours, or None if it is absent or was damaged, as by a power cut."""
     try:
-        return json.loads(path.read_bytes())
+        # In one request: a file that is opened first cannot be read once its owner has replaced it.
+        return json.loads(path.fs.cat_file(path.path, **({"max_concurrency": 1} if is_s3(str(path)) else {})))
     except (FileNotFoundError, ValueError, RecursionError):
         return None
 
@@ -123,7 +124,7 @@ def sizes_under(root: UPath, folder: str) -> dict[str, int]:
     root.fs.invalidate_cache()
     found = root.fs.find((root / folder).path, detail=True)
     prefix = len(root.path.rstrip("/")) + 1
-    return {name[prefix:]: info["size"] for name, info in found.items()}
+    return {name[prefix:]: info["size"] for name, info in found.items() if info["type"] != "directory"}
 
 
 def remove(path: UPath) -> None:

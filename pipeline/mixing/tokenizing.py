@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
@@ -15,13 +16,14 @@ from upath import UPath
 from core.errors import UsageError
 from core.hashing import hash_strings
 from core.manifest import TokenizerInfo, fingerprint
+from pipeline.mixing.earlier_tokens import EarlierTokens
 from pipeline.mixing.mix import Sampler
 from pipeline.mixing.settings import TokenizeSettings
 from pipeline.steps.parts import Casualty, Corpus, Part
 from pipeline.steps.rows import alive, on_survivors
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.phases import Phases, numbered
-from pipeline.tasks.pieces import Piece, PieceWriter
+from pipeline.tasks.pieces import Piece, PieceWriter, read_batches
 from tokenizer.vocabulary import Tokenizer
 
 TOKENIZE_VERSION = 1  # raise it when the same documents and settings give other shards
@@ -66,7 +68,17 @@ class PackedTokenizer:
         return _unpacked[self.info.fingerprint]
 
     def encode(self, batch: pa.RecordBatch) -> pa.Array:
-        return self.unpack().encode_documents(batch["text"])
+        """The ids of each `text`, taken from `known_ids` where that has them."""
+        narrow = pa.large_list(pa.type_for_alias(self.info.dtype))
+        known = batch["known_ids"].cast(narrow)
+        if not known.null_count:
+            return known
+        fresh = self.unpack().encode_documents(batch["text"].filter(known.is_null())).cast(narrow)
+        if len(fresh) == len(known):
+            return fresh
+        is_new = known.is_null().to_numpy(zero_copy_only=False)
+        rows = np.where(is_new, len(known) + is_new.cumsum() - 1, np.arange(len(known)))
+        return pa.concat_arrays([known, fresh]).take(rows)
 
 
 def id_type(vocab_size: int, settings: TokenizeSettings) -> str:
@@ -133,25 +145,33 @@ def _not_held_out(root: UPath, part: Part, sampler: Sampler) -> Iterator[str]:
 
 
 def tokenize(phases: Phases, corpus: Corpus, packed: PackedTokenizer) -> list[Tokenized]:
-    state = fingerprint(corpus.fingerprint, TOKENIZE_VERSION, packed.info.fingerprint, packed.info.dtype)
-    return phases.run("tokenize", state, _tokenize_part, packed, corpus.tasks())
+    encoding = fingerprint(TOKENIZE_VERSION, packed.info.fingerprint, packed.info.dtype)
+    earlier = phases.left_by_others("tokenize", encoding, corpus.fingerprint, corpus.tasks())
+    items = [(part, [left["ids"]] if left else []) for part, left in zip(corpus.parts, earlier, strict=True)]
+    return phases.run(
+        "tokenize", f"{encoding}-{corpus.fingerprint}", _tokenize_part, packed, corpus.tasks(items)
+    )
 
 
-def _tokenize_part(attempt: Attempt, packed: PackedTokenizer, part: Part) -> Tokenized:
+def _tokenize_part(attempt: Attempt, packed: PackedTokenizer, item: tuple[Part, list[Piece]]) -> Tokenized:
+    part, earlier = item[0], EarlierTokens(read_batches(attempt.root, item[1]))
     casualties: list[Casualty] = []
     with PieceWriter(attempt, "ids") as ids, PieceWriter(attempt, "index") as index:
         for batch in part.batches_with_progress(attempt):
+            kept = alive(batch)
             with attempt.timing("tokenize"):
-                kept, input_ids = on_survivors(attempt, "tokenize", packed.encode, alive(batch), casualties)
+                text_hashes = hash_strings(kept["text"])
+                kept = kept.append_column("text_hash", pa.array(text_hashes))
+                kept = kept.append_column("known_ids", earlier.of(kept["position"], text_hashes))
+                kept, input_ids = on_survivors(attempt, "tokenize", packed.encode, kept, casualties)
             rows = {
                 "position": kept["position"],
                 "language": kept["language"],
                 "domain": kept["domain"],
                 "id_hash": hash_strings(kept["id"]),
-                "text_hash": hash_strings(kept["text"]),
+                "text_hash": kept["text_hash"],
                 "tokens": pc.list_value_length(input_ids),
             }
             index.write(pa.record_batch(rows))
-            narrow = input_ids.cast(pa.large_list(pa.type_for_alias(packed.info.dtype)))
-            ids.write(pa.record_batch({**rows, "id": kept["id"], "input_ids": narrow}))
+            ids.write(pa.record_batch({**rows, "id": kept["id"], "input_ids": input_ids}))
     return Tokenized(ids=ids.piece, index=index.piece, casualties=casualties)

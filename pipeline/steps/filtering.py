@@ -122,13 +122,7 @@ def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[Co
     emitted = phases.run(f"{name} keys", state, _emit_keys, shared, corpus.tasks())
     keys = [piece for piece, _ in emitted]
     corpus = replace(corpus.less([lost for _, lost in emitted]), keys={**corpus.keys, name: keys})
-    starts = even_starts(max(_partitions(keys, KEY_PARTITION_BYTES), stage.fewest_partitions))
-    partitions = exchange(phases, f"{name} exchange", state, keys, "key", starts)
-    decisions = phases.run(f"{name} decide", state, _decide_partition, stage, numbered(partitions))
-    if stage.combine:
-        decisions = phases.run(
-            f"{name} cluster", state, _combine, (stage, corpus.records), numbered([decisions])
-        )
+    decisions = decide_keys(phases, state, stage, keys, corpus.records)
 
     step = math.ceil(len(corpus.parts) / _partitions(decisions, DECISION_PARTITION_BYTES))
     starts = [part.first_doc for part in corpus.parts[::step]]
@@ -138,6 +132,19 @@ def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[Co
         for n, part in enumerate(corpus.parts)
     ]
     return replace(corpus, parts=parts)
+
+
+def decide_keys(
+    phases: Phases, state: str, stage: CorpusStage, keys: list[Piece], records: int
+) -> list[Piece]:
+    """Bring equal keys together, and give the stage's decisions."""
+    name = stage.name
+    starts = even_starts(max(_partitions(keys, KEY_PARTITION_BYTES), stage.fewest_partitions))
+    partitions = exchange(phases, f"{name} exchange", state, keys, "key", starts)
+    decisions = phases.run(f"{name} decide", state, _decide_partition, stage, numbered(partitions))
+    if stage.combine:
+        decisions = phases.run(f"{name} cluster", state, _combine, (stage, records), numbered([decisions]))
+    return decisions
 
 
 def _partitions(pieces: list[Piece], partition_bytes: int) -> int:

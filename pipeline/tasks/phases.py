@@ -120,6 +120,16 @@ class Phases:
             self.peak_bytes = max(self.peak_bytes, commit.peak_bytes)
         return [commits[task.key].value if task.key in commits else None for task in tasks]
 
+    def left_by_others(self, title: str, family: str, own: str, tasks: Sequence[Task]) -> list[Any]:
+        """Each task's value, or None, from any run of the phase with a fingerprint `family-...` but `own`."""
+        start, keys = f"{title}-{family}-", [task.key for task in tasks]
+        commits: dict[str, Commit] = {}
+        for phase in (self.root / PHASES).iterdir():
+            if phase.name.startswith(start) and phase.name != start + own:
+                folder = f"{PHASES}/{phase.name}"
+                commits |= load_commits(self.root, folder, keys, storage.sizes_under(self.root, folder))
+        return [commits[key].value if key in commits else None for key in keys]
+
     def sweep(self, folders: Sequence[str]) -> None:
         """Delete what the result does not rest on: lost attempts, and work done for other settings."""
         used = {path.split("/")[2] for path in self._in_use if path.startswith(PHASES)}

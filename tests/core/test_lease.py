@@ -1,9 +1,12 @@
+import contextlib
 import json
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,3 +63,33 @@ def test_a_holder_that_was_replaced_notices_and_leaves_the_new_lease(path):
         with pytest.raises(RunError, match="took over"):
             lease.check()
     assert path.exists()
+
+
+def test_of_many_who_find_a_dead_holder_one_takes_over(path):
+    def contend(_):
+        start.wait()
+        with contextlib.suppress(RunError):
+            return Lease(path).__enter__()
+
+    for _ in range(10):
+        held_by(path, "elsewhere", 1, -1)
+        start = threading.Barrier(8)
+        with ThreadPoolExecutor(8) as pool:
+            [winner] = filter(None, pool.map(contend, range(8)))
+        winner.check()
+        winner.__exit__()
+    assert not list(path.parent.iterdir())
+
+
+def test_a_successor_that_died_too_and_a_damaged_record_are_passed(path):
+    path.write_text("")
+    held_by(path.with_name("lease.json.after-damaged-0"), "elsewhere", 1, -1)
+    with Lease(path) as lease:
+        lease.check()
+    assert not list(path.parent.iterdir())
+
+
+def test_a_lease_can_be_waited_for(path):
+    held_by(path, "elsewhere", 1, 0.3)
+    with Lease(path, seconds=0.4, wait=True) as lease:
+        lease.check()

@@ -8,6 +8,7 @@ from pipeline.steps import filtering, plan, reading
 from pipeline.tasks.phases import run_here
 from tests.runs import Recorder, documents, ledger, prepare, result_bytes, run, token_rows, words, write_jsonl
 from tests.warcs import members, response, write_mirror
+from tokenizer.vocabulary import Tokenizer
 
 SAMPLE = {"language.model": "py3langid"}
 QUICK = {"only": "minhash,pii", "set": {"tokenize.vocab_size": 600}}
@@ -234,3 +235,23 @@ def test_neither_a_full_disk_nor_the_loss_of_every_file_is_allowed_for(tmp_path,
     (tmp_path / "mirror" / path).unlink()
     with pytest.raises(RunError, match="no file could be read"):
         run("latest", tmp_path / "out", mirror=tmp_path / "mirror", max_failed=9, **QUICK)
+
+
+def test_a_rerun_encodes_only_the_texts_that_are_new_to_it(sample_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "BATCH_RECORDS", 7)
+    texts = [words(n, 10 + n * 7 % 40) + " write to a@example.org" * (n % 9 == 0) for n in range(80)]
+    source, encoded, real = write_jsonl(tmp_path / "a.jsonl", texts), [], Tokenizer.encode_documents
+    monkeypatch.setattr(
+        Tokenizer, "encode_documents", lambda self, own: encoded.extend(own.to_pylist()) or real(self, own)
+    )
+    base = {"tokenize.tokenizer": str(sample_run / "tokenizer"), "gopher.min_stop_words": 0}
+    before = set()
+    for least, only in ((30, "gopher"), (45, "gopher"), (15, "gopher,pii")):
+        options = {"only": only, "set": base | {"gopher.min_words": least}}
+        encoded.clear()
+        run(source, tmp_path / "out", **options)
+        kept = {row["text"] for row in documents(tmp_path / "out")}
+        assert sorted(encoded) == sorted(kept - before) and kept != before
+        run(source, tmp_path / f"fresh-{least}", **options)
+        assert result_bytes(tmp_path / "out") == result_bytes(tmp_path / f"fresh-{least}")
+        before = kept

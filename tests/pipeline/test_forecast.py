@@ -1,0 +1,51 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pipeline import forecast
+from tests.runs import prepare, run, words, write_jsonl
+from tests.warcs import write_warc
+
+ONLY = "minhash,quality"
+
+
+def test_it_says_what_a_changed_threshold_would_reuse_and_writes_nothing(tmp_path):
+    source, out = write_jsonl(tmp_path / "a.jsonl", [words(0, 99)]), tmp_path / "out"
+
+    def said(**changes):
+        return forecast.what_would_run(prepare(source, out, only=ONLY, set=changes))
+
+    assert said() == "Would run 'read' (1 task(s)) and all that follows." and not out.exists()
+    run(source, out, only=ONLY)
+    before = {path: path.stat().st_mtime_ns for path in out.rglob("*")}
+    assert "up to date" in said()
+    assert said(**{"quality.min_score": 0.9}).startswith("Would reuse read, minhash keys")
+    assert "then run 'filter'" in said(**{"quality.min_score": 0.9})
+    assert said(**{"tokenize.seed": 1}).endswith("filter; then write the results.")
+    assert before == {path: path.stat().st_mtime_ns for path in out.rglob("*")}
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "warc.gz", "parquet"])
+def test_a_projection_from_a_tenth_comes_near_the_whole_run(tmp_path, monkeypatch, sample_run, kind):
+    (tmp_path / "in").mkdir()
+    for file in range(5):
+        texts = [words(f"{file}-{n}", 5 if n % 4 == 0 else 80) for n in range(400)]
+        path = tmp_path / f"in/{file}.{kind}"
+        if kind == "parquet":
+            pq.write_table(pa.table({"text": texts}), path)
+        elif kind == "jsonl":
+            write_jsonl(path, texts)
+        else:
+            write_warc(path, [(f"https://t.test/{n}", f"<p>{text}</p>") for n, text in enumerate(texts)])
+    monkeypatch.setattr(forecast, "BYTES_SAMPLED", path.stat().st_size // 8)
+    monkeypatch.setattr(forecast, "WARM_UP_BYTES", 9000)
+    changes = {"gopher.min_stop_words": 0, "tokenize.tokenizer": str(sample_run / "tokenizer")}
+    projected = forecast.project(prepare(tmp_path / "in", tmp_path / "out", only="gopher", set=changes))
+    report = run(tmp_path / "in", tmp_path / "out", only="gopher", set=changes)
+    assert projected.sampled_records == pytest.approx(200, rel=0.05)
+    assert projected.documents == pytest.approx(1500, rel=0.05)
+    assert projected.tokens == pytest.approx(report.train.tokens + report.validation.tokens, rel=0.05)
+    stored = sum(
+        p.stat().st_size for name in forecast.GROWING_RESULTS for p in tmp_path.glob(f"out/{name}/*")
+    )
+    assert projected.result_bytes == pytest.approx(stored, rel=0.5)
