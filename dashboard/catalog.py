@@ -9,6 +9,7 @@ from core import storage
 from core.config import printable
 from core.errors import CrawlmillError, UsageError
 from core.manifest import RESULT_FOLDERS, Manifest
+from core.object_store import FAILURES
 from core.report import Report
 from core.status import WORK
 from core.training_folder import METRICS_FILE, PLAN_FILE, SETTINGS_FILE
@@ -75,7 +76,7 @@ def _runs_under(folder: UPath, name: str, levels: int) -> Iterator[Run]:
         entries = {
             entry["name"].rstrip("/").rpartition("/")[2]: entry for entry in folder.fs.ls(folder.path, True)
         }
-    except OSError:
+    except FAILURES:
         return
     if PLAN_FILE in entries and entries.keys() & {METRICS_FILE, SETTINGS_FILE}:
         yield TrainingRun(name, folder)

@@ -11,6 +11,7 @@ from core.errors import CrawlmillError, RunError
 from core.lease import is_held
 from core.ledger import Ledger
 from core.manifest import Manifest
+from core.object_store import FAILURES
 from core.report import Report
 from core.status import LEASE, WORK, RunStatus
 from dashboard.queries import DAMAGE, plain_cause
@@ -49,7 +50,7 @@ class CurationRun:
 
     @cached_property
     def status(self) -> RunStatus | None:
-        with contextlib.suppress(CrawlmillError, OSError):
+        with contextlib.suppress(CrawlmillError, *FAILURES):
             self._file(RunStatus.file_name)
             return RunStatus.load(self.root)
         return None

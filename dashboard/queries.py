@@ -7,10 +7,11 @@ import duckdb
 import pyarrow as pa
 
 from core.errors import CrawlmillError
+from core.object_store import FAILURES
 
 Row = dict[str, Any]
 # What a folder can raise that has been damaged, or is being written.
-DAMAGE = (CrawlmillError, OSError, ValueError, KeyError, TypeError, pa.ArrowException, duckdb.Error)
+DAMAGE = (CrawlmillError, *FAILURES, ValueError, KeyError, TypeError, pa.ArrowException, duckdb.Error)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
+from core.object_store import is_s3
 from dashboard.app import create_app
 from dashboard.catalog import Catalog
 from dashboard.guards import LOOPBACK_NAMES, Guard
@@ -68,6 +69,7 @@ def guard_for(address: str, names: Sequence[str], token: str) -> Guard:
 
 def _folder(name: str) -> UPath:
     folder = storage.locate(name)
-    if not name.strip() or not folder.is_dir():
+    storage.check_reachable(folder, "the folder")
+    if not name.strip() or not (is_s3(name) or folder.is_dir()):  # on S3, no folder exists before its files
         raise UsageError(f"{name!r} is not a folder. Give a run's --out, or a folder that holds runs.")
     return folder

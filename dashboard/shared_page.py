@@ -25,7 +25,7 @@ def write_page(root: UPath, file: str) -> UPath:
     target = storage.locate(file)
     if not file.strip() or target.is_dir():
         raise UsageError(f"--html {file!r} is not a file's name. Give one, such as report.html.")
-    if target.is_relative_to(root) and target.exists() and target.suffix.lower() not in (".html", ".htm"):
+    if root in target.parents and target.exists() and target.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--html {file} would replace a file of the run. Choose another name.")
     try:
         page = render(CurationRun(printable(root.name), root, confined=False))
