@@ -22,11 +22,11 @@ from core.user_yaml import parse_override
 from training.accounts.devices import peak_flops
 from training.config.presets import load_settings
 from training.data.sources import Share
+from training.launch.crew import HUGE_PAGES, rank_environment
 from training.launch.hardware import Hardware
 from training.launch.job import Job
 from training.launch.memory import Memory
 from training.launch.preflight import Request, preflight
-from training.launch.supervisor import HUGE_PAGES, rank_environment
 from training.loop.run import Run, Watcher
 from training.loop.world import joined, peak_memory
 

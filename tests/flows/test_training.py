@@ -1,46 +1,63 @@
-"""Training on a Ray that declares logical GPUs. `make train` runs all the stages to their end."""
+"""Training on one node that declares logical GPUs, and on two. `make train` runs all the stages."""
 
 import json
+import os
+import shutil
 import signal
+import subprocess
 import uuid
+from unittest import mock
 
 import psutil
 import pytest
+import torch
 
-from core.errors import UsageError
-from flows.reservation import Node
+from crawlmill.cli import main
 from flows.services.launch import Service
+from tests.cluster import two_nodes
 from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually, prefect_runs
 from tests.runs import run, words, write_jsonl
+from tests.training import runs
 
 ENDLESS = ["--set", "pretrain.steps=100000", "--set", "pretrain.checkpoint_every=100000", "--yes"]
 
 
 @pytest.fixture(scope="module")
-def services(tmp_path_factory):
+def prefect(tmp_path_factory):
+    with Service("Prefect", str(tmp_path_factory.mktemp("cache")), environment={}) as service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def services(prefect):
     token = {
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": uuid.uuid4().hex,
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     gpus = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 3}', "CUDA_VISIBLE_DEVICES": "70,71,72"}  # none is real
-    with (
-        Service("Prefect", str(tmp_path_factory.mktemp("cache")), environment={}) as prefect,
-        Service("Ray", "2", environment=token | gpus) as ray,
-    ):
+    with Service("Ray", "2", environment=token | gpus) as ray:
         yield {"PREFECT_API_URL": prefect.address(), "RAY_ADDRESS": ray.address(), **token}, ray
 
 
+@pytest.fixture(scope="module")
+def cluster(prefect):
+    with two_nodes() as nodes:
+        nodes.environment["PREFECT_API_URL"] = prefect.address()
+        yield nodes
+
+
 @pytest.fixture
-def start(services, tmp_path):
+def start(tmp_path):
     """Starts the command on a folder that is already curated."""
     source = write_jsonl(tmp_path / "a.jsonl", [words(seed, 50) for seed in range(30)])
     run(source, tmp_path / "out", only="extract", set={"tokenize.vocab_size": 512})
     call = [CRAWLMILL, "run", "a.jsonl", "--out", "out", "--offline", "--only", "extract", "--train", "tiny"]
     started = []
 
-    def command(*flags):
-        started.append(Command([*call, "--set", "tokenize.vocab_size=512", *flags], tmp_path, services[0]))
+    def command(environment, *flags, under=()):
+        arguments = [*under, *call, "--set", "tokenize.vocab_size=512", *flags]
+        started.append(Command(arguments, tmp_path, environment))
         return started[-1]
 
     yield command
@@ -48,14 +65,18 @@ def start(services, tmp_path):
         leftover.process.kill()
 
 
-def training_ranks(command, ray, out):
-    """Waits for the first step."""
-    eventually(lambda: command.process.poll() is not None or steps(out))
+def wait_for_step(number, command, out):
+    eventually(lambda: command.process.poll() is not None or steps(out) >= number)
     assert command.process.poll() is None, command.process.stderr.read()
-    processes = psutil.Process(ray.process.pid).children(recursive=True)
-    return [
-        process for process in processes if "multiprocessing.forkserver" in str(process.parent().cmdline())
-    ]
+
+
+def ranks_among(processes):
+    return [each for each in processes if "multiprocessing.forkserver" in str(each.parent().cmdline())]
+
+
+def listening(processes):
+    sockets = (socket for process in processes for socket in process.net_connections())
+    return [socket.laddr.ip for socket in sockets if socket.status == "LISTEN"]
 
 
 def steps(out):
@@ -63,24 +84,18 @@ def steps(out):
     return path.read_text().count("\n") if path.exists() else 0
 
 
-@pytest.mark.parametrize(("gpus", "most", "has"), [(3, 3, "3 GPU"), (0, 8, "8 CPU")])
-def test_more_ranks_than_a_node_has_are_refused(gpus, most, has):
-    node = Node("id", gpus, cpus=8, gpu_types=[])
-    node.check(most)
-    with pytest.raises(UsageError, match=f"largest has {has}"):
-        node.check(most + 1)
-
-
-def test_the_last_stages_preflight_comes_before_any_training(start, tmp_path):
+def test_the_last_stages_preflight_comes_before_any_training(services, start, tmp_path):
     chat = {"messages": [{"role": "user", "content": words(0, 400)}, {"role": "assistant", "content": "No"}]}
     write_jsonl(tmp_path / "long.jsonl", [chat])
-    assert "long.jsonl" in start("--sft", "long.jsonl").finish(2).err
+    assert "long.jsonl" in start(services[0], "--sft", "long.jsonl").finish(2).err
     assert not steps(tmp_path / "out")
 
 
 def test_ranks_hold_their_gpus_until_sigterm_ends_in_a_checkpoint(services, start, tmp_path):
-    command = start("--ranks", 2, *ENDLESS)
-    ranks = training_ranks(command, services[1], tmp_path / "out")
+    command = start(services[0], "--ranks", 2, *ENDLESS)
+    wait_for_step(1, command, tmp_path / "out")
+    ranks = ranks_among(psutil.Process(services[1].process.pid).children(recursive=True))
+    assert set(listening(ranks)) == {"127.0.0.1"}
     assert [rank.environ()["CUDA_VISIBLE_DEVICES"].count("7") for rank in ranks] == [2, 2]
     command.process.send_signal(signal.SIGTERM)
     assert "will use the CPU" in command.finish(130).err and "step 1" in command.err
@@ -93,9 +108,43 @@ def test_ranks_hold_their_gpus_until_sigterm_ends_in_a_checkpoint(services, star
     assert {"preflight", "pretrain"} <= names
 
 
-def test_a_killed_driver_leaves_no_rank_on_the_cluster(services, start, tmp_path):
-    command = start("--ranks", 2, *ENDLESS)
-    ranks = training_ranks(command, services[1], tmp_path / "out")
+def test_two_nodes_give_one_nodes_result_though_one_is_lost_and_replaced(cluster, start, tmp_path):
+    settings = ["steps=80", "checkpoint_every=10", "sequence_length=32", "batch_tokens=160"]
+    flags = ["--ranks", "2", "--yes", *(f"--set=pretrain.{setting}" for setting in settings)]
+    command, two, one = start(cluster.environment, *flags), tmp_path / "out/pretrain", tmp_path / "one"
+    wait_for_step(1, command, tmp_path / "out")
+    assert len(ranks_among(cluster.second_node_processes())) == 1
+    wait_for_step(21, command, tmp_path / "out")  # by when the first checkpoint is whole
+    cluster.kill_second_node()
+    reached = steps(tmp_path / "out")
+    cluster.add_node()
+    assert "2 rank(s) on CPU over 2 nodes" in command.finish().err
+    [interruption], [resumed] = runs.events(two, "interrupted"), runs.events(two, "resumed")
+    assert interruption["cause"].endswith("were lost") and reached - 20 <= resumed["step"] <= reached < 80
+
+    call = ["train", "pretrain", "--preset", "tiny", "--data", str(tmp_path / "out"), "--out", str(one)]
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):  # as on nodes of one CPU
+        assert main([*call, *flags]) == 0
+    assert runs.metrics(two, "loss") == runs.metrics(one, "loss")
+    torch.testing.assert_close(runs.weights(two), runs.weights(one), atol=0, rtol=0)
+
+
+def test_a_killed_driver_leaves_no_rank_on_either_node(cluster, start, tmp_path):
+    command = start(cluster.environment, "--ranks", 2, *ENDLESS)
+    wait_for_step(1, command, tmp_path / "out")
+    ranks = ranks_among(cluster.processes())
+    assert set(listening(ranks)) == {"127.0.0.1"}  # the nodes' own address, the rendezvous included
     command.process.kill()
     command.finish(-9)
     assert len(ranks) == 2 and not psutil.wait_procs(ranks, timeout=60)[1]
+
+
+def test_a_folder_that_the_nodes_do_not_share_is_refused_before_curation(cluster, start, tmp_path):
+    shutil.rmtree(tmp_path / "out")
+    (tmp_path / "out").mkdir()
+    own_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none out && exec "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*own_disk, "true"], cwd=tmp_path).returncode:
+        pytest.skip("needs a mount namespace, to give the driver a disk of its own")
+    command = start(cluster.environment, under=own_disk).finish(2)
+    assert f"does not see this machine's {tmp_path / 'out'}" in command.err and "same path" in command.err
+    assert not command.out  # where curation would have put its report

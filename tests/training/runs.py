@@ -19,11 +19,12 @@ from torch.distributed.checkpoint import FileSystemWriter
 from tests.training.shards import byte_tokenizer, write_run
 from training.accounts.journal import Journal
 from training.config.presets import load_settings
+from training.launch.crew import fork_server, rank_environment
 from training.launch.folder import claimed
 from training.launch.hardware import Hardware
 from training.launch.preflight import Request, preflight
 from training.launch.rank import train_rank
-from training.launch.supervisor import fork_server, rank_environment, supervise
+from training.launch.supervisor import supervise
 from training.loop.world import joined
 from training.model.hub_files import save_model
 from training.model.llama import Llama

@@ -1,4 +1,4 @@
-"""The devices of this machine."""
+"""The devices that a run may use."""
 
 import os
 from dataclasses import dataclass
@@ -14,8 +14,10 @@ class Hardware:
     kind: Literal["cpu", "cuda"]
     name: str
     count: int  # GPUs or cores
-    memory: int  # bytes: of one GPU, or of the machine
+    memory: int  # bytes: of one GPU, or of one machine
     has_bf16: bool = True
+    nodes: int = 1
+    node_ranks: int | None = None  # on the machine whose memory is given; None is all
 
     @classmethod
     def detect(cls) -> Self:

@@ -15,7 +15,7 @@ SHARE_TO_FILL = 0.8  # when we choose the size, since allocators fragment
 
 @dataclass(frozen=True)
 class Memory:
-    """Bytes on one GPU or, on a CPU, over all ranks."""
+    """Bytes on one GPU or, on a CPU, over all ranks of a machine."""
 
     fixed: int
     per_token: int
@@ -38,7 +38,7 @@ class Memory:
             block += 2 * shape.width + shape.ffn_width
         kept = shape.width if settings.activation_checkpointing else block
         per_token = narrow * (shape.layers * kept + 2 * block)
-        sharing = ranks if hardware.kind == "cpu" else 1
+        sharing = (hardware.node_ranks or ranks) if hardware.kind == "cpu" else 1
         return cls(sharing * (fixed + LOGIT_BYTES[hardware.kind] + RUNTIME_BYTES), sharing * per_token)
 
     def at(self, tokens: int) -> int:
@@ -62,7 +62,8 @@ def fit_micro_batch(
     else:
         cause = f"{gigabytes(memory.at(tokens))} with {tokens:,} tokens in a pass"
         way_out = "Lower micro_batch_tokens or sequence_length, or give --set activation_checkpointing=true."
-    place = "this machine has" if hardware.kind == "cpu" else f"each {hardware.name} has"
+    machine = "this machine has" if hardware.nodes == 1 else "the node with the least to spare has"
+    place = machine if hardware.kind == "cpu" else f"each {hardware.name} has"
     raise UsageError(f"the model needs about {cause}, but {place} {gigabytes(hardware.memory)}. {way_out}")
 
 

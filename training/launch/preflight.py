@@ -68,12 +68,14 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
         check_folder(out, identity)
         memory = Memory.of(shape, settings, hardware, ranks)
         tokens = fit_micro_batch(memory, settings, hardware, inputs.longest, -(-inputs.step_tokens // ranks))
+    spread = f" over {hardware.nodes} nodes" if hardware.nodes > 1 else ""
+    whose = "each" if hardware.kind == "cuda" else "a node's" if spread else "the"
     summary = [
         f"{STAGE_NAMES[settings.stage]}: {shape.parameters:,} parameters, {inputs.schedule.steps:,} steps, "
-        f"{ranks} rank(s) on {hardware.name}, {settings.precision}.",
+        f"{ranks} rank(s) on {hardware.name}{spread}, {settings.precision}.",
         *inputs.summary,
         f"With {tokens:,} tokens in a pass it needs about {gigabytes(memory.at(tokens))} "
-        f"of {'the' if hardware.kind == 'cpu' else 'each'} {gigabytes(hardware.memory)}.",
+        f"of {whose} {gigabytes(hardware.memory)}.",
     ]
     return Job(
         settings=settings.model_copy(update={"micro_batch_tokens": tokens}),

@@ -15,6 +15,7 @@ import torch
 from core.errors import CrawlmillError, RunError
 from training.accounts.journal import Journal
 from training.accounts.trackers import open_trackers
+from training.launch.crew import Meeting
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
 from training.launch.progress import Progress
@@ -37,14 +38,14 @@ def train_under_torchrun(job: Job, say: Callable[[str], None]) -> None:
             raise KeyboardInterrupt
 
 
-def train_supervised(job: Job, environment: dict[str, str], rendezvous: str, pipe: Connection) -> None:
+def train_supervised(job: Job, environment: dict[str, str], meeting: str | Meeting, pipe: Connection) -> None:
     """Its last message is `finished`, `stopped`, `refused` (a restart would not help) or `crashed`."""
     os.environ.clear()  # the fork server's is that of an earlier moment
     os.environ.update(environment)
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     torch.set_num_threads(job.threads)
     try:
-        with joined(job.hardware.kind, rendezvous, job.settings.hang_seconds + SECONDS_TO_START) as world:
+        with joined(job.hardware.kind, meeting, job.settings.hang_seconds + SECONDS_TO_START) as world:
             finished = train_rank(job, world, lambda *message: pipe.send(message))
         pipe.send(("finished" if finished else "stopped", ""))
     except (CrawlmillError, OSError) as error:

@@ -15,6 +15,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from training.launch.crew import Meeting
+
 
 @dataclass(frozen=True)
 class World:
@@ -51,20 +53,27 @@ class World:
 
 
 @contextmanager
-def joined(kind: str, rendezvous: str, timeout_seconds: float) -> Iterator[World]:
-    """The environment gives the rank, as torchrun sets it."""
+def joined(kind: str, meeting: str | Meeting, timeout_seconds: float) -> Iterator[World]:
+    """The environment gives the rank, as torchrun sets it. A `meeting` that is text is torch's URL."""
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if kind == "cuda" else torch.device("cpu")
     if kind == "cuda":
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if kind == "cuda" else "gloo"
     timeout = timedelta(seconds=timeout_seconds)
-    store, *_ = next(dist.rendezvous(rendezvous, rank, size, timeout=timeout))
+    store = _store(meeting, rank, size, timeout)
     store.set_timeout(timeout)
     own_keys = dist.PrefixStore(_attempt_name(store, rank, size, timeout_seconds), store)
     dist.init_process_group(backend, None, timeout, size, rank, own_keys)
     yield World(rank, size, device)
     dist.destroy_process_group()  # not after an error, when it could wait for a dead rank
+
+
+def _store(meeting: str | Meeting, rank: int, size: int, timeout: timedelta) -> dist.Store:
+    if isinstance(meeting, str):
+        return next(dist.rendezvous(meeting, rank, size, timeout=timeout))[0]
+    listener = meeting.listener.detach() if meeting.listener else None
+    return dist.TCPStore(meeting.host, meeting.port, None, rank == 0, timeout, master_listen_fd=listener)
 
 
 def _attempt_name(store: dist.Store, rank: int, size: int, timeout_seconds: float) -> str:

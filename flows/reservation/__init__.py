@@ -1,0 +1,1 @@
+"""Find nodes for a training run's ranks on Ray, and hold them."""
