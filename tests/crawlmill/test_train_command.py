@@ -13,7 +13,7 @@ from scipy.stats import entropy
 
 from crawlmill.cli import main
 from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually
-from tests.runs import run, write_jsonl
+from tests.runs import run, shards, write_jsonl
 from tests.support import shared
 from tests.training import runs
 
@@ -52,14 +52,16 @@ def test_sigterm_then_kill_9_beside_a_users_own_modules(data, tmp_path):
 
 
 def test_torchrun_restarts_a_killed_rank_to_the_same_losses_without_ray_or_prefect(data, tmp_path, capsys):
-    call = ["train", "pretrain", "--data", str(data), "--steps", "100", *SMALL, "--set", "checkpoint_every=5"]
+    call = ["train", "pretrain", "--data", str(data), "--steps", "40", *SMALL, "--set", "checkpoint_every=5"]
     call += ["--set", "lr=1e-4", "--out"]
     for name in ("ray", "prefect"):
         (tmp_path / f"{name}.py").write_text("raise ImportError('not installed')\n")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1"]
-    command = Command([*torchrun, "-m", "crawlmill", *call, "two"], tmp_path, {"GLOO_SOCKET_IFNAME": "lo"})
-    eventually(lambda: command.process.poll() is not None or steps_done(tmp_path / "two") > 10)
+    on_loopback = {"GLOO_SOCKET_IFNAME": "lo", "RES_OPTIONS": "attempts:0"}  # with no question to the DNS
+    command = Command([*torchrun, "-m", "crawlmill", *call, "two"], tmp_path, on_loopback)
+    eventually(lambda: command.process.poll() is not None or steps_done(tmp_path / "two"))
     [rank] = [process for process in command.processes() if process.environ().get("RANK") == "1"]
+    eventually(lambda: command.process.poll() is not None or steps_done(tmp_path / "two") > 10)
     rank.kill()
     out, err = command.process.communicate(timeout=900)
     assert command.process.returncode == 0 and "Resuming from step" in err, err
@@ -105,18 +107,26 @@ def test_a_mistake_exits_with_2_before_training(data, tmp_path, monkeypatch, cap
 
 
 def test_tiny_learns_more_than_word_counts_from_the_real_mirror(tmp_path):
-    subprocess.run([sys.executable, shared("tools/make_snapshot.py"), tmp_path / "mirror"], check=True)
-    run("latest", tmp_path / "run", mirror=tmp_path / "mirror", set={"language.model": "py3langid"})
-    shards = pa.concat_tables(
-        pa.ipc.open_file(path).read_all() for path in tmp_path.glob("run/tokens/*.arrow")
-    )
-    counts = np.bincount(shards["input_ids"].combine_chunks().flatten())
+    """The preset reads 400,000 tokens, which 400 pages hold. A small vocabulary keeps its head cheap."""
+    script = shared("tools/make_snapshot.py")
+    subprocess.run([sys.executable, script, tmp_path / "mirror", "--limit", "400"], check=True)
+    settings = {
+        "language.model": "py3langid",
+        "tokenize.vocab_size": 4096,
+        "tokenize.validation_fraction": 0.08,
+    }
+    run("latest", tmp_path / "run", mirror=tmp_path / "mirror", set=settings)
 
-    call = ["train", "pretrain", "--preset", "tiny", "--ranks", "2", "--data", str(tmp_path / "run")]
+    call = ["train", "pretrain", "--preset", "tiny", "--data", str(tmp_path / "run")]
     assert main([*call, "--out", str(tmp_path / "out")]) == 0
 
     [stage] = json.loads((tmp_path / "out/training.json").read_text())["stages"]
-    assert stage["validation"]["loss"] < entropy(counts) - 0.4
+    held_out = (
+        pa.concat_tables(shards(tmp_path / "run", "validation"))["input_ids"].combine_chunks().flatten()
+    )
+    scored = held_out[: stage["settings"]["validation_tokens"]]
+    assert stage["data"][0]["epochs"] < 1
+    assert stage["validation"]["loss"] < entropy(np.bincount(scored)) - 0.9  # no table of counts beats this
 
 
 def test_a_letter_that_the_locale_lacks_is_escaped(data, tmp_path):
