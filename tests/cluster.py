@@ -28,6 +28,7 @@ QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray on loopback, on Linux too
     "AWS_EC2_METADATA_DISABLED": "true",
     "DO_NOT_TRACK": "1",
+    "RES_OPTIONS": "attempts:0",  # or torch's rendezvous asks the DNS for the name of 127.0.0.1
 }
 NOT_INHERITED = ("RAY_", "PREFECT_", "XDG_CACHE_HOME", "CRAWLMILL_MODELS")  # so that caches follow HOME
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), "1")

@@ -109,18 +109,19 @@ def test_ranks_hold_their_gpus_until_sigterm_ends_in_a_checkpoint(services, star
 
 
 def test_two_nodes_give_one_nodes_result_though_one_is_lost_and_replaced(cluster, start, tmp_path):
-    settings = ["steps=80", "checkpoint_every=10", "sequence_length=32", "batch_tokens=160"]
+    settings = ["steps=30", "checkpoint_every=4", "sequence_length=32", "batch_tokens=160"]
     flags = ["--ranks", "2", "--yes", *(f"--set=pretrain.{setting}" for setting in settings)]
     command, two, one = start(cluster.environment, *flags), tmp_path / "out/pretrain", tmp_path / "one"
     wait_for_step(1, command, tmp_path / "out")
-    assert len(ranks_among(cluster.second_node_processes())) == 1
-    wait_for_step(21, command, tmp_path / "out")  # by when the first checkpoint is whole
+    [rank] = ranks_among(cluster.second_node_processes())
+    wait_for_step(9, command, tmp_path / "out")  # by when the first checkpoint is whole
+    rank.suspend()  # so that the run cannot finish while the node is being killed
     cluster.kill_second_node()
     reached = steps(tmp_path / "out")
     cluster.add_node()
     assert "2 rank(s) on CPU over 2 nodes" in command.finish().err
     [interruption], [resumed] = runs.events(two, "interrupted"), runs.events(two, "resumed")
-    assert interruption["cause"].endswith("were lost") and reached - 20 <= resumed["step"] <= reached < 80
+    assert interruption["cause"].endswith("were lost") and reached - 8 <= resumed["step"] <= reached < 30
 
     call = ["train", "pretrain", "--preset", "tiny", "--data", str(tmp_path / "out"), "--out", str(one)]
     with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):  # as on nodes of one CPU

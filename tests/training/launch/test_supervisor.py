@@ -3,13 +3,17 @@
 import dataclasses
 import signal
 import sys
+import threading
+from unittest import mock
 
 import pytest
 import torch
 
 from core.errors import RunError
 from tests.training import runs
+from training.launch.crew import Crew, Message
 from training.launch.folder import claimed
+from training.launch.supervisor import supervise_crew
 
 SETTINGS = {"steps": 8, "checkpoint_every": 4}
 
@@ -80,6 +84,16 @@ def test_a_rank_that_always_dies_uses_up_the_restarts(data, tmp_path):
     with pytest.raises(RunError, match="max_restarts"):
         runs.supervised(runs.sabotaged(job, 1, signal.SIGKILL, once=False))
     assert [event["event"] for event in runs.events(tmp_path)] == ["started", "interrupted"] * 2
+
+
+@pytest.mark.parametrize(("lost", "cause"), [([], "^out of memory$"), (["n2"], "^the ranks on n2 were lost")])
+def test_the_cause_is_named_though_another_nodes_complaint_comes_first(data, tmp_path, lost, cause):
+    news = [[Message(0, "crashed", "connection reset\ntraceback")], [Message(1, "refused", "out of memory")]]
+    crew = mock.Mock(
+        Crew, **{"listen.side_effect": news, "bytes_moved.return_value": 0, "end.return_value": lost}
+    )
+    with pytest.raises(RunError, match=cause):
+        supervise_crew(runs.job_for(data, tmp_path, ranks=2, max_restarts=0), crew, print, threading.Event())
 
 
 def test_two_runs_cannot_write_one_folder(data, tmp_path):
