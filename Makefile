@@ -4,7 +4,7 @@
 #     and to train on it: TRAIN=124m SFT=chats.jsonl DPO=pairs.jsonl RANKS=8
 # make train                                     curate the sample, then pretrain, SFT and DPO with `tiny`
 # make dashboard                                 look at every run under runs/; also DIRS=... PORT=8787
-# make test | test-gpu | lint | bench | bench-train | bench-dashboard | models
+# make test | test-gpu | lint | bench | bench-train | bench-dashboard | bench-scale | bench-rerun | models
 
 PYTHON ?= python3
 SHARED ?= ../shared
@@ -16,7 +16,7 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(WORKERS),--workers '$(WORKERS)') $(if $(TRAIN),--train '$(TRAIN)') $(if $(SFT),--sft '$(SFT)') \
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
-.PHONY: crawl-snapshot train dashboard setup test test-gpu lint bench bench-train bench-dashboard models
+.PHONY: crawl-snapshot train dashboard setup test test-gpu lint bench bench-train bench-dashboard bench-scale bench-rerun models
 
 crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train)
 ifdef SNAPSHOT
@@ -58,6 +58,12 @@ bench-train: .venv/installed-dev
 
 bench-dashboard: setup
 	$(BIN)/python benchmarks/dashboard_scale.py $(ARGS)
+
+bench-scale: .venv/installed-dev
+	$(BIN)/python benchmarks/scale.py $(ARGS)
+
+bench-rerun: setup
+	$(BIN)/python benchmarks/rerun.py --shared '$(SHARED)'
 
 models: .venv/installed-dev
 	$(BIN)/python -m pipeline.extraction.train --data '$(SHARED)/data'

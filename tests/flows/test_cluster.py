@@ -14,7 +14,10 @@ from core import storage
 from core.errors import RunError
 from core.lease import Lease
 from crawlmill.cli import main
+from dashboard.catalog import Catalog
+from flows.request import Call, Request
 from flows.services.launch import Service
+from pipeline.curate import curate
 from pipeline.sources.file_systems import file_system
 from pipeline.steps.cleaning import clean
 from tests.cluster import ROOT, two_nodes
@@ -150,6 +153,11 @@ def test_inputs_index_reruns_and_readers_work_on_s3(s3, tmp_path, capsys):
     assert "kept by the run in s3://out/a" in capsys.readouterr().out
     assert main(["report", "s3://out/b", "--html", str(tmp_path / "page.html")]) == 0
     assert "seen_text" in (tmp_path / "page.html").read_text()
+    shown = Catalog([storage.locate("s3://out/b"), storage.locate("s3://out/not-yet")]).curations()
+    assert [(run.name, run.state) for run in shown] == [("b", "finished"), ("not-yet", "empty")]
+    job = Request.check_mix(Call(["s3://out/a", "s3://out/b"], "s3://out/mixed", offline=True)).job()
+    with job.claimed() as lease:
+        assert curate(job, lease).documents == 7
 
 
 def test_of_many_runs_one_gets_a_folder_on_s3(s3):
