@@ -4,11 +4,13 @@
 #     and to train on it: TRAIN=124m SFT=chats.jsonl DPO=pairs.jsonl RANKS=8
 # make train                                     curate the sample, then pretrain, SFT and DPO with `tiny`
 # make dashboard                                 look at every run under runs/; also DIRS=... PORT=8787
+# make serve                                     curate each new snapshot on a schedule; also CONFIG=service.yaml
 # make test | test-gpu | lint | bench | bench-train | bench-dashboard | models
 
 PYTHON ?= python3
 SHARED ?= ../shared
 OUT ?= runs/$(or $(SNAPSHOT),sample)
+CONFIG ?= service.yaml
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -16,7 +18,7 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(WORKERS),--workers '$(WORKERS)') $(if $(TRAIN),--train '$(TRAIN)') $(if $(SFT),--sft '$(SFT)') \
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
-.PHONY: crawl-snapshot train dashboard setup test test-gpu lint bench bench-train bench-dashboard models
+.PHONY: crawl-snapshot train dashboard serve setup test test-gpu lint bench bench-train bench-dashboard models
 
 crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train)
 ifdef SNAPSHOT
@@ -35,6 +37,9 @@ train: .venv/installed-train
 dashboard: setup
 	@mkdir -p runs
 	$(BIN)/crawlmill dashboard $(or $(DIRS),runs) $(if $(PORT),--port '$(PORT)') $(ARGS)
+
+serve: setup $(if $(shell grep -si '^train *:' '$(CONFIG)'),.venv/installed-train)
+	exec $(BIN)/crawlmill serve '$(CONFIG)'
 
 setup: .venv/installed
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from core.errors import CrawlmillError, RunError
 from core.extras import require_training
-from crawlmill import model_commands, train_command
+from crawlmill import model_commands, service_command, train_command
 
 INTERRUPTED = 128 + signal.SIGINT
 
@@ -89,6 +89,7 @@ def build_parser() -> argparse.ArgumentParser:
     extract = command("extract", "print the main text of an HTML file")
     extract.add_argument("file", metavar="FILE", help="'-' reads standard input")
 
+    service_command.add_commands(command)
     train_command.add_stages(command("train", "pretrain or tune a model; repeat the command to resume"))
     model_commands.add_commands(command)
     return parser
@@ -98,6 +99,8 @@ def _handler(options: argparse.Namespace) -> Callable[[argparse.Namespace], None
     if "handler" in options:  # the commands on models
         require_training(f"crawlmill {options.command}")
         return options.handler
+    if "service" in options:
+        return options.service
     from crawlmill import commands
 
     return getattr(commands, options.command)

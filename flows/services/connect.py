@@ -25,7 +25,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NU
 def connected(workers: int) -> Iterator[Callable[[], None]]:
     """Gives a check that raises once our own Ray has died, as its tasks would wait for ever."""
     with contextlib.ExitStack() as stack:
-        _bypass_proxies()
+        bypass_proxies()
         password = f"crawlmill:{secrets.token_hex(16)}"
         prefect = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(_start_prefect(password))
         user_has_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()
@@ -38,7 +38,7 @@ def connected(workers: int) -> Iterator[Callable[[], None]]:
 
         if not user_has_ray:
             stack.enter_context(_ray_connection(ray))
-        stack.enter_context(_prefect_connection(prefect, password))
+        stack.enter_context(prefect_connection(prefect, password))
         yield ray.check if ray else lambda: None
 
 
@@ -48,7 +48,7 @@ def use_users_home() -> None:
         os.environ["HOME"] = os.environ[USER_HOME]
 
 
-def _bypass_proxies() -> None:
+def bypass_proxies() -> None:
     for name in ("no_proxy", "NO_PROXY"):
         hosts = os.environ.get(name, os.environ.get(name.swapcase(), "")).split(",")
         if LOOPBACK not in hosts and hosts != ["*"]:
@@ -89,7 +89,8 @@ def _ray_connection(service: Service | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _prefect_connection(service: Service | None, password: str) -> Iterator[None]:
+def prefect_connection(service: Service | None, password: str = "") -> Iterator[None]:
+    """To `service`, or without one to the server that the environment names now."""
     from prefect import get_client, settings
     from prefect.events.worker import EventsWorker
 
@@ -99,6 +100,8 @@ def _prefect_connection(service: Service | None, password: str) -> Iterator[None
     if service:
         updates[settings.PREFECT_API_AUTH_STRING] = password
         updates[settings.PREFECT_LOGGING_TO_API_ENABLED] = "false"  # nobody will read this server's
+    elif named := os.environ.get("PREFECT_API_AUTH_STRING"):
+        updates[settings.PREFECT_API_AUTH_STRING] = named
     with settings.temporary_settings(updates):
         with get_client(sync_client=True) as client:
             if isinstance(error := client.api_healthcheck(), httpx.HTTPError):

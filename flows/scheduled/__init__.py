@@ -1,0 +1,1 @@
+"""`crawlmill serve`: curate each new snapshot on a schedule."""
