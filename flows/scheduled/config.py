@@ -94,7 +94,7 @@ class Section(Settings):
 class DashboardSettings(Section):
     host: Text = "127.0.0.1"
     port: Port = 8787
-    allow_hosts: Texts = []
+    allow_hosts: Texts = Field([])
 
 
 class PrefectSettings(Section):
@@ -123,15 +123,15 @@ class ServiceConfig(Section):
     timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"
     since: Annotated[Text, AfterValidator(_snapshot)] | None = None
     recipe: Text = "llama3"
-    set: Annotated[dict[str, Any], BeforeValidator(_dotted)] = {}
+    set: Annotated[dict[str, Any], BeforeValidator(_dotted)] = Field({})
     only: Annotated[Texts, Field(min_length=1)] | None = None
-    skip: Texts = []
+    skip: Texts = Field([])
     limit: int | None = Field(None, ge=1)
     workers: int | None = Field(None, ge=1)
     offline: bool = False
     max_failed_files: int = Field(0, ge=0)
     dedup: Annotated[Literal["incremental", "per_snapshot"], BeforeValidator(spelling)] = "incremental"
-    against: Texts = []
+    against: Texts = Field([])
     clean: bool = False
     webhook: Any = None  # checked apart, as a refused value is shown; a SecretStr once loaded
     dashboard: DashboardSettings | None = DashboardSettings()

@@ -1,4 +1,4 @@
-"""The service's records in OUT/service/. Each is a file of its own, so none is ever rewritten from a stale copy."""
+"""The service's records in OUT/service/. Each is a file of its own, so writers never undo each other."""
 
 from dataclasses import dataclass
 from typing import Any

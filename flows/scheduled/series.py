@@ -1,4 +1,4 @@
-"""A tick's work: choose the snapshots that are due, and take them one at a time. Nothing here needs Prefect."""
+"""A tick's work: choose the snapshots that are due, and take them one at a time."""
 
 import contextlib
 import re

@@ -1,4 +1,4 @@
-"""The flows that `crawlmill serve` runs, each in a process of its own. They keep the config as it was at the start."""
+"""The flows that `crawlmill serve` runs, each in a process of its own, with the config as it was at the start."""
 
 import contextlib
 import multiprocessing

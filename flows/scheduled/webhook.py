@@ -88,5 +88,5 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _quoted(message: str) -> str:
-    """An error may quote a crawled page. In a code block, and without `<`, it can neither link nor mention."""
+    """An error may quote a crawled page. In a code block, and without `<`, it cannot link or mention."""
     return "```\n" + html.escape(message, quote=False).replace("`", "'") + "\n```"
