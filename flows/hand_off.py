@@ -59,9 +59,7 @@ def check_stages(call: Call, training: Training, recipe: Recipe) -> list["prefli
     if training.preset is None:
         flags = {"sft": training.sft, "dpo": training.dpo, "ranks": training.ranks, "train-out": training.out}
         for flag in (flag for flag, value in flags.items() if value is not None):
-            raise UsageError(
-                f"--{flag} needs --train PRESET. For a model that exists, use `crawlmill train`."
-            )
+            raise UsageError(f"--{flag} needs --train PRESET. For a model that exists, use `crawlmill train`.")
         return []
     for stage, value in given.items():
         if value is not None and not value.strip():

@@ -18,7 +18,6 @@ from core import storage
 from core.config import Settings, user_path
 from core.errors import UsageError
 from core.user_yaml import read_yaml, spelling
-from pipeline.recipes.recipe import BUILT_IN as RECIPES
 
 WEBHOOK_VARIABLE = "CRAWLMILL_WEBHOOK"
 SNAPSHOT_ID = re.compile(r"CC-MAIN(-\d+)+", re.ASCII)
@@ -150,7 +149,7 @@ class ServiceConfig(Section):
 
     @contextlib.contextmanager
     def as_working_directory(self) -> Iterator[None]:
-        """So that paths in `set`, in the recipe and in the preset start from the config file too."""
+        """So that a recipe, a preset and the paths in them and in `set` start from the config file too."""
         with contextlib.chdir(self._file.parent):
             yield
 
@@ -182,7 +181,6 @@ def _with_absolute_paths(config: ServiceConfig, folder: Path) -> ServiceConfig:
 
     return placed(config, "out", "mirror").model_copy(
         update={
-            "recipe": config.recipe if config.recipe.lower() in RECIPES else place(config.recipe),
             "against": [place(name) for name in config.against],
             "prefect": placed(config.prefect, "folder"),
             "train": config.train and placed(config.train, "sft", "dpo", "out"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from core.errors import UsageError
 from crawlmill.cli import main
 from flows.scheduled.config import load_config
 from flows.scheduled.series import Series
@@ -29,7 +30,7 @@ def test_the_example_passes_every_check():
 def test_keys_may_be_spelled_freely_and_paths_start_from_the_file(tmp_path):
     (tmp_path / "service.yaml").write_text(
         "Out: ../my runs\nMax-Failed-Files: 2\nDEDUP: Per-Snapshot\nsince: cc-main-2025-05\nschedule:\n"
-        "timezone: europe/berlin\nagainst: other\nmirror: s3://commoncrawl\nrecipe: mine.yaml\n"
+        "timezone: europe/berlin\nagainst: other\nmirror: s3://commoncrawl\n"
         "set:\n  gopher: {min_words: 20}\n  monitor.bands: {total: [0, 1]}\n"
         "Dashboard: {Allow-Hosts: mill}\ntrain: {preset: tiny, SFT: chats.jsonl}\n"
     )
@@ -38,10 +39,17 @@ def test_keys_may_be_spelled_freely_and_paths_start_from_the_file(tmp_path):
     assert (config.max_failed_files, config.dedup, config.since) == (2, "per_snapshot", "CC-MAIN-2025-05")
     assert (config.schedule, config.timezone) == ("0 3 * * *", "Europe/Berlin")
     assert (config.against, config.mirror) == ([f"{tmp_path}/other"], "s3://commoncrawl")
-    assert (config.recipe, config.train.sft) == (f"{tmp_path}/mine.yaml", f"{tmp_path}/chats.jsonl")
+    assert config.train.sft == f"{tmp_path}/chats.jsonl"
     assert config.set == {"gopher.min_words": 20, "monitor.bands": {"total": [0, 1]}}
     assert (config.dashboard.allow_hosts, config.dashboard.port) == (["mill"], 8787)
     assert load_config(write_config(tmp_path, dashboard=None)).dashboard is None
+
+
+def test_a_recipe_is_looked_for_beside_the_config(tmp_path):
+    (tmp_path / "mirror").mkdir()
+    (tmp_path / "mine.yaml").write_text("stages: [gopher]")
+    with pytest.raises(UsageError, match="It has: read, extract, gopher"):
+        Series(load_config(write_config(tmp_path, recipe="mine.yaml")), print).check()
 
 
 def test_the_webhook_may_come_from_the_environment_and_is_not_shown(tmp_path, monkeypatch):
