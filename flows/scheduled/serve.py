@@ -1,6 +1,7 @@
 """The life of `crawlmill serve`, from its checks to its stop."""
 
 import contextlib
+import logging
 import os
 import signal
 import time
@@ -48,6 +49,7 @@ def _start(config: ServiceConfig, stack: contextlib.ExitStack) -> list[Callable[
     stack.enter_context(Lease(lease, wait=True))
 
     bypass_proxies()
+    _quiet_prefect()
     server, password = None, ""
     if own:
         say("Starting Prefect...")
@@ -59,6 +61,12 @@ def _start(config: ServiceConfig, stack: contextlib.ExitStack) -> list[Callable[
     deployments = stack.enter_context(Deployments(config))
     say("Serving. Ctrl-C stops it.")
     return [server.check, deployments.check] if server else [deployments.check]
+
+
+def _quiet_prefect() -> None:
+    """A flow run's log, with its tracebacks, goes to the server. The terminal shows progress and errors."""
+    logging.getLogger("prefect").setLevel(logging.WARNING)
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # for the runs' processes
 
 
 def _watch(config: ServiceConfig, checks: list[Callable[[], None]]) -> None:
