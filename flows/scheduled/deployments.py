@@ -5,12 +5,16 @@ import contextlib
 import contextvars
 import multiprocessing
 import threading
+from collections.abc import Iterator
 from typing import Self
 from uuid import UUID
 
+import httpx
 import prefect
+from prefect import settings
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
-from prefect.exceptions import ObjectNotFound
+from prefect.exceptions import ObjectNotFound, PrefectException
 from prefect.runner import Runner
 from prefect.schedules import Cron
 
@@ -35,27 +39,34 @@ class Deployments:
         self.thread = threading.Thread(target=contextvars.copy_context().run, args=(self._poll,), daemon=True)
 
     def __enter__(self) -> Self:
-        self._register()
-        self._recover()
+        try:
+            self._register()
+            self._recover()
+        except httpx.HTTPError as error:
+            cause = str(error).partition("\n")[0]
+            raise RunError(
+                f"Prefect's server did not take the deployments: {cause}. "
+                "Check PREFECT_API_URL, and PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
+            ) from None
         self.thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.runner.stopping = True
         stopped = []
-        with contextlib.suppress(Exception), prefect.get_client(sync_client=True) as client:
+        with _client_if_it_answers() as client:
             stopped = recovery.unfinished(client, self.ids.values())
+            for run in stopped:
+                if run.deployment_id != self.ids[CURATE]:  # which runs at every start
+                    recovery.run_again(client, run)
         if self.runner.started:
             self.runner.execute_in_background(self.runner.astop)
         self.thread.join(STOP_SECONDS)
         for process in multiprocessing.active_children():
             process.kill()
         self.thread.join(STOP_SECONDS / 5)
-        # Where the server has gone, the next start does this.
-        with contextlib.suppress(Exception), prefect.get_client(sync_client=True) as client:
+        with _client_if_it_answers() as client:
             for run in stopped:
-                if run.deployment_id != self.ids[CURATE]:
-                    recovery.run_again(client, run)
                 recovery.mark_crashed(client, run, "The service was stopped.")
 
     def check(self) -> None:
@@ -108,3 +119,15 @@ class Deployments:
                 recovery.free_slot(client, deployment)
                 if deployment in due:
                     client.create_flow_run_from_deployment(deployment)
+
+
+@contextlib.contextmanager
+def _client_if_it_answers() -> Iterator[SyncPrefectClient]:
+    """A stop does not wait for a server that has gone. The next start then sets the records right."""
+    impatient = {settings.PREFECT_CLIENT_MAX_RETRIES: 0, settings.PREFECT_API_REQUEST_TIMEOUT: 4}
+    with (
+        contextlib.suppress(httpx.HTTPError, PrefectException),
+        settings.temporary_settings(impatient),
+        prefect.get_client(sync_client=True) as client,
+    ):
+        yield client

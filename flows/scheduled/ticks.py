@@ -35,6 +35,16 @@ def crashed(config: ServiceConfig, flow: prefect.Flow, flow_run: FlowRun, state:
         mark_crashed(client, flow_run, "Its parent crashed.")
 
 
+@contextlib.contextmanager
+def as_flow_run(config: ServiceConfig) -> Iterator[Series]:
+    try:
+        yield Series(config, say)
+    except KeyboardInterrupt:
+        # A run turns SIGTERM into this. Only by its own handler can Prefect tell a cancel from a crash.
+        signal.raise_signal(signal.SIGTERM)
+        raise
+
+
 def flows_of(config: ServiceConfig) -> dict[str, prefect.Flow]:
     def on_crashed(flow: prefect.Flow, flow_run: FlowRun, state: State) -> None:
         crashed(config, flow, flow_run, state)
@@ -66,7 +76,8 @@ def _served(config: ServiceConfig, job: str) -> Iterator[Series]:
     os.setsid()  # Ctrl-C reaches the service alone, which then stops us in order
     threading.Thread(target=_end_with_service, daemon=True).start()
     try:
-        yield Series(config, say)
+        with as_flow_run(config) as series:
+            yield series
     except Exception as error:
         say(f"{job} failed: {describe(error)}")
         raise
