@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-from pipeline.steps.cleaning import clean
-
 from core import storage
 from core.errors import CrawlmillError, RunError, UsageError
 from core.lease import Lease, is_held
@@ -18,11 +16,13 @@ from flows.request import Call, Request
 from flows.scheduled.config import SNAPSHOT_ID, ServiceConfig
 from flows.scheduled.records import Records
 from flows.scheduled.webhook import Webhook
+from pipeline.incremental.index import Index
 from pipeline.ledger.views import headline
 from pipeline.recipes.recipe import Recipe
 from pipeline.sources.records import MissingError
 from pipeline.sources.resolve import open_mirror
 from pipeline.sources.snapshots import Mirror
+from pipeline.steps.cleaning import clean
 
 CURATE, TRAIN, BACKFILL = "curate", "curate-and-train", "backfill"
 
@@ -44,12 +44,15 @@ class Series:
     say: Callable[[str], None]
 
     def check(self) -> None:
-        """All that needs no network, so that a mistake shows at the start and not at night."""
+        """All that needs no answer from the mirror, so that a mistake shows at the start and not at night."""
         try:
             with self.config.as_working_directory():
                 call = self._call("latest")
                 hand_off.check_stages(call, self._training("latest"), self._recipe)
                 self._mirror  # noqa: B018
+                storage.check_reachable(self.config.root, "--out")
+                for place in self.config.against:
+                    Index.open(place, "--against", may_be_new=False)
         except UsageError as error:
             message = _FLAG.sub(lambda flag: f"`{_KEYS.get(flag[1], flag[1])}`", str(error))
             raise UsageError(f"{self.config.file}: {message}") from None

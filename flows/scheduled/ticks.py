@@ -1,4 +1,4 @@
-"""The flows that `crawlmill serve` runs, each in a process of its own, with the config as it was at the start."""
+"""The flows of `crawlmill serve`. Each runs in a process of its own, with the config as of the start."""
 
 import contextlib
 import multiprocessing

@@ -27,6 +27,12 @@ def test_the_example_passes_every_check():
     assert config.limit, "`make serve` must not start on a whole snapshot"
 
 
+@pytest.mark.parametrize("folder", ["compose", "kubernetes"])
+def test_the_deployment_files_configs_load(folder):
+    config = load_config(Path(__file__).parents[3] / "infra" / folder / "service.yaml")
+    assert config.out.startswith("s3://") and config.dashboard.port == 8787
+
+
 def test_keys_may_be_spelled_freely_and_paths_start_from_the_file(tmp_path):
     (tmp_path / "service.yaml").write_text(
         "Out: ../my runs\nMax-Failed-Files: 2\nDEDUP: Per-Snapshot\nsince: cc-main-2025-05\nschedule:\n"
@@ -48,7 +54,7 @@ def test_keys_may_be_spelled_freely_and_paths_start_from_the_file(tmp_path):
 def test_a_recipe_is_looked_for_beside_the_config(tmp_path):
     (tmp_path / "mirror").mkdir()
     (tmp_path / "mine.yaml").write_text("stages: [gopher]")
-    with pytest.raises(UsageError, match="It has: read, extract, gopher"):
+    with pytest.raises(UsageError, match="It has: .*gopher, tokenize"):
         Series(load_config(write_config(tmp_path, recipe="mine.yaml")), print).check()
 
 
@@ -77,6 +83,7 @@ def test_the_webhook_may_come_from_the_environment_and_is_not_shown(tmp_path, mo
         ({"set": {"gopher.min_wrods": 1}}, "Did you mean 'min_words'?"),
         ({"skip": ["gofer"]}, "`skip`: unknown stage"),
         ({"mirror": "absent"}, "is not a folder"),
+        ({"against": "absent"}, "`against`"),
         ({"mirror": None}, "Leave out `offline`"),
         ({"set": {"pretrain.steps": 1}}, "Add `train.preset`"),
         ({"train": "tiny"}, "train: expected `key: value` pairs"),
