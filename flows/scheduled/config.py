@@ -62,7 +62,7 @@ def _dotted(value: Any) -> Any:
     """`gopher: {min_words: 20}` means `gopher.min_words: 20`."""
     if not isinstance(value, dict):
         return value
-    pairs = []
+    pairs: list[tuple[Any, Any]] = []
     for key, inner in value.items():
         nested = isinstance(inner, dict) and "." not in str(key)
         pairs += [(f"{key}.{name}", one) for name, one in inner.items()] if nested else [(key, inner)]

@@ -11,12 +11,12 @@ from uuid import UUID
 
 import httpx
 import prefect
-from prefect import settings
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.exceptions import ObjectNotFound, PrefectException
 from prefect.runner import Runner
 from prefect.schedules import Cron
+from prefect.settings import temporary_settings
 
 from core.errors import RunError
 from flows.scheduled import recovery
@@ -124,10 +124,9 @@ class Deployments:
 @contextlib.contextmanager
 def _client_if_it_answers() -> Iterator[SyncPrefectClient]:
     """A stop does not wait for a server that has gone. The next start then sets the records right."""
-    impatient = {settings.PREFECT_CLIENT_MAX_RETRIES: 0, settings.PREFECT_API_REQUEST_TIMEOUT: 4}
     with (
         contextlib.suppress(httpx.HTTPError, PrefectException),
-        settings.temporary_settings(impatient),
+        temporary_settings({"client.max_retries": 0, "api.request_timeout": 4}),
         prefect.get_client(sync_client=True) as client,
     ):
         yield client

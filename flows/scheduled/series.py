@@ -51,8 +51,8 @@ class Series:
                 hand_off.check_stages(call, self._training("latest"), self._recipe)
                 self._mirror  # noqa: B018
                 storage.check_reachable(self.config.root, "--out")
-                for place in self.config.against:
-                    Index.open(place, "--against", may_be_new=False)
+                for index in self.config.against:
+                    Index.open(index, "--against", may_be_new=False)
         except UsageError as error:
             message = _FLAG.sub(lambda flag: f"`{_KEYS.get(flag[1], flag[1])}`", str(error))
             raise UsageError(f"{self.config.file}: {message}") from None

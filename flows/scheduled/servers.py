@@ -30,7 +30,7 @@ def listen(host: str, port: int, section: str) -> socket.socket:
         family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
         return socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        cause = getattr(error, "strerror", None) or error
         raise UsageError(
             f"cannot listen on {host}, port {port}: {cause}. "
             f"Unless the service is running already, change `{section}` in its config."

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
 import prefect
 from prefect.client.schemas.objects import FlowRun, State
@@ -64,11 +65,11 @@ def flows_of(config: ServiceConfig) -> dict[str, prefect.Flow]:
         with _served(config, BACKFILL) as series:
             series.backfill(first, last)
 
-    functions = {CURATE: curate, BACKFILL: backfill} | ({TRAIN: curate_and_train} if config.train else {})
-    return {
-        name: prefect.Flow(function, name, persist_result=False, on_crashed=[on_crashed])
-        for name, function in functions.items()
-    }
+    functions: dict[str, Any] = {CURATE: curate, BACKFILL: backfill}
+    if config.train:
+        functions[TRAIN] = curate_and_train
+    options: dict[str, Any] = {"persist_result": False, "on_crashed": [on_crashed]}
+    return {name: prefect.Flow(function, name, **options) for name, function in functions.items()}
 
 
 @contextlib.contextmanager
