@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import multiprocessing
+import re
 import threading
 from collections.abc import Iterator
 from typing import Self
@@ -22,7 +23,7 @@ from core.errors import RunError
 from flows.scheduled import recovery
 from flows.scheduled.config import ServiceConfig, next_tick
 from flows.scheduled.series import BACKFILL, CURATE, TRAIN, describe
-from flows.scheduled.ticks import flows_of, say
+from flows.scheduled.ticks import flows_of, say, service_is_stopping
 from flows.scheduled.webhook import Webhook
 
 STOP_SECONDS = 15.0  # for a run to end in order. Orchestrators commonly allow 30 in all
@@ -43,7 +44,7 @@ class Deployments:
             self._register()
             self._recover()
         except httpx.HTTPError as error:
-            cause = str(error).partition("\n")[0]
+            cause = re.split(r"\n| - ", str(error))[0]
             raise RunError(
                 f"Prefect's server did not take the deployments: {cause}. "
                 "Check PREFECT_API_URL, and PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
@@ -52,6 +53,7 @@ class Deployments:
         return self
 
     def __exit__(self, *_: object) -> None:
+        service_is_stopping.set()
         self.runner.stopping = True
         stopped = []
         with _client_if_it_answers() as client:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+import httpx
 import prefect
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import MissingContextError
@@ -18,6 +19,8 @@ from flows.scheduled.config import ServiceConfig
 from flows.scheduled.recovery import mark_crashed
 from flows.scheduled.series import BACKFILL, CURATE, TRAIN, Series, describe
 from flows.scheduled.webhook import Webhook
+
+service_is_stopping = threading.Event()
 
 
 def say(line: str) -> None:
@@ -28,20 +31,27 @@ def say(line: str) -> None:
 
 
 def crashed(config: ServiceConfig, flow: prefect.Flow, flow_run: FlowRun, state: State) -> None:
-    """For the process that started the flow run's, as that one can no longer speak."""
-    message = f"{state.message} The next tick resumes a curation. Start a backfill again."
-    say(f"{flow.name} crashed: {message}")
-    Webhook(config, say).tell("crashed", flow.name, None, message)
+    """A hook, which Prefect also calls when the run's process was killed. An intended stop is no news."""
     with prefect.get_client(sync_client=True) as client:
+        history = []
+        with contextlib.suppress(httpx.HTTPError):  # a lost server is one cause of a crash
+            history = client.read_flow_run_states(flow_run.id)
+        if not (service_is_stopping.is_set() or any(one.is_cancelling() for one in history)):
+            way_out = "Start it again to resume." if flow.name == BACKFILL else "The next tick resumes it."
+            say(f"{flow.name} crashed: {state.message} {way_out}")
+            Webhook(config, say).tell("crashed", flow.name, None, f"{state.message} {way_out}")
         mark_crashed(client, flow_run, "Its parent crashed.")
 
 
 @contextlib.contextmanager
 def as_flow_run(config: ServiceConfig) -> Iterator[Series]:
+    prefects_handler = signal.getsignal(signal.SIGTERM)
     try:
         yield Series(config, say)
     except KeyboardInterrupt:
-        # A run turns SIGTERM into this. Only by its own handler can Prefect tell a cancel from a crash.
+        # A run turns SIGTERM into this, and Ray leaves its own handler behind.
+        # Only through Prefect's is a cancel told from a crash.
+        signal.signal(signal.SIGTERM, prefects_handler)
         signal.raise_signal(signal.SIGTERM)
         raise
 
