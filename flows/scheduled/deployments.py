@@ -23,7 +23,7 @@ from core.errors import RunError
 from flows.scheduled import recovery
 from flows.scheduled.config import ServiceConfig, next_tick
 from flows.scheduled.series import BACKFILL, CURATE, TRAIN, describe
-from flows.scheduled.ticks import flows_of, say, service_is_stopping
+from flows.scheduled.ticks import flows_of, say, stop_is_intended
 from flows.scheduled.webhook import Webhook
 
 STOP_SECONDS = 15.0  # for a run to end in order. Orchestrators commonly allow 30 in all
@@ -53,7 +53,7 @@ class Deployments:
         return self
 
     def __exit__(self, *_: object) -> None:
-        service_is_stopping.set()
+        stop_is_intended.set()
         self.runner.stopping = True
         stopped = []
         with _client_if_it_answers() as client:

@@ -13,14 +13,14 @@ from typing import Any
 import httpx
 import prefect
 from prefect.client.schemas.objects import FlowRun, State
-from prefect.exceptions import MissingContextError
+from prefect.exceptions import MissingContextError, TerminationSignal
 
 from flows.scheduled.config import ServiceConfig
 from flows.scheduled.recovery import mark_crashed
 from flows.scheduled.series import BACKFILL, CURATE, TRAIN, Series, describe
 from flows.scheduled.webhook import Webhook
 
-service_is_stopping = threading.Event()
+stop_is_intended = threading.Event()  # set in the service and in a run's process: either may call the hook
 
 
 def say(line: str) -> None:
@@ -36,24 +36,11 @@ def crashed(config: ServiceConfig, flow: prefect.Flow, flow_run: FlowRun, state:
         history = []
         with contextlib.suppress(httpx.HTTPError):  # a lost server is one cause of a crash
             history = client.read_flow_run_states(flow_run.id)
-        if not (service_is_stopping.is_set() or any(one.is_cancelling() for one in history)):
+        if not (stop_is_intended.is_set() or any(one.is_cancelling() for one in history)):
             way_out = "Start it again to resume." if flow.name == BACKFILL else "The next tick resumes it."
             say(f"{flow.name} crashed: {state.message} {way_out}")
             Webhook(config, say).tell("crashed", flow.name, None, f"{state.message} {way_out}")
         mark_crashed(client, flow_run, "Its parent crashed.")
-
-
-@contextlib.contextmanager
-def as_flow_run(config: ServiceConfig) -> Iterator[Series]:
-    prefects_handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield Series(config, say)
-    except KeyboardInterrupt:
-        # A run turns SIGTERM into this, and Ray leaves its own handler behind.
-        # Only through Prefect's is a cancel told from a crash.
-        signal.signal(signal.SIGTERM, prefects_handler)
-        signal.raise_signal(signal.SIGTERM)
-        raise
 
 
 def flows_of(config: ServiceConfig) -> dict[str, prefect.Flow]:
@@ -87,8 +74,10 @@ def _served(config: ServiceConfig, job: str) -> Iterator[Series]:
     os.setsid()  # Ctrl-C reaches the service alone, which then stops us in order
     threading.Thread(target=_end_with_service, daemon=True).start()
     try:
-        with as_flow_run(config) as series:
-            yield series
+        yield Series(config, say)
+    except (KeyboardInterrupt, SystemExit, TerminationSignal):  # SIGTERM, by whose handler is set
+        stop_is_intended.set()
+        raise
     except Exception as error:
         say(f"{job} failed: {describe(error)}")
         raise

@@ -7,8 +7,8 @@ from prefect.client.schemas.objects import FlowRun, State
 
 from core.errors import UsageError
 from flows.scheduled.config import load_config
-from flows.scheduled.series import BACKFILL, CURATE, TRAIN
-from flows.scheduled.ticks import as_flow_run, crashed
+from flows.scheduled.series import BACKFILL, CURATE, TRAIN, Series
+from flows.scheduled.ticks import crashed, say
 
 
 def _crashed(flow: prefect.Flow, flow_run: FlowRun, state: State) -> None:
@@ -21,21 +21,19 @@ _OPTIONS: dict[str, Any] = {"persist_result": False, "on_crashed": [_crashed]}
 @prefect.flow(name=CURATE, **_OPTIONS)
 def curate(config: str) -> None:
     """Curate the snapshots that are new."""
-    with as_flow_run(load_config(config)) as series:
-        series.curate()
+    Series(load_config(config), say).curate()
 
 
 @prefect.flow(name=TRAIN, **_OPTIONS)
 def curate_and_train(config: str) -> None:
     """Curate the snapshots that are new, and train on the newest."""
-    with as_flow_run(load_config(config)) as series:
-        if not series.config.train:
-            raise UsageError(f"{config} has no `train`. Add one, or pause this deployment.")
-        series.curate_and_train()
+    series = Series(load_config(config), say)
+    if not series.config.train:
+        raise UsageError(f"{config} has no `train`. Add one, or pause this deployment.")
+    series.curate_and_train()
 
 
 @prefect.flow(name=BACKFILL, **_OPTIONS)
 def backfill(config: str, first: str, last: str | None = None) -> None:
     """Curate the snapshots from `first` to `last`, or `first` alone."""
-    with as_flow_run(load_config(config)) as series:
-        series.backfill(first, last)
+    Series(load_config(config), say).backfill(first, last)
