@@ -4,6 +4,7 @@ import json
 import re
 import stat
 import sys
+import time
 from pathlib import Path
 
 import httpx
@@ -42,6 +43,7 @@ class Served(Command):
     def until(self, condition):
         def holds():
             assert self.process.poll() is None, self.process.stderr.read()
+            time.sleep(0.2)  # or the asking would take a core from the service
             return condition()
 
         return eventually(holds)
@@ -89,6 +91,7 @@ def test_new_snapshots_are_curated_unasked_and_a_killed_service_finishes_its_job
         service.until((out / f"service/curated/{SECOND}.json").exists)
         service.until(lambda: not UNFINISHED & {run["state_type"] for run in service.flow_runs()})
 
+    assert {row["twin_run"] for row in ledger(out / SECOND)} == {None, str(out / FIRST)}
     originals = {row["url"].rpartition("/")[2]: row["id"] for row in ledger(out / FIRST)}
     fates = {row["url"].rpartition("/")[2]: (row["stage"], row["twin"]) for row in ledger(out / SECOND)}
     seen = {seed: ("incremental_dedup", originals[seed]) for seed in "23"}
@@ -96,7 +99,7 @@ def test_new_snapshots_are_curated_unasked_and_a_killed_service_finishes_its_job
 
     runs = service.flow_runs()
     assert {run["id"] for run in runs if run["state_type"] == "CRASHED"} == interrupted
-    assert not [task for task in service.listed("task_runs") if task["state_type"] in UNFINISHED]
+    service.until(lambda: not UNFINISHED & {task["state_type"] for task in service.listed("task_runs")})
     assert hook.events == [("crashed", "curate", None), ("yield_alarm", "curate", SECOND)]
     shown = httpx.get(f"{service.dashboard}api/runs", timeout=60).text
     assert f"out/{FIRST}" in shown and f"out/{SECOND}" in shown
