@@ -54,7 +54,7 @@ def test_keys_may_be_spelled_freely_and_paths_start_from_the_file(tmp_path):
 def test_a_recipe_is_looked_for_beside_the_config(tmp_path):
     (tmp_path / "mirror").mkdir()
     (tmp_path / "mine.yaml").write_text("stages: [gopher]")
-    with pytest.raises(UsageError, match="It has: .*gopher, tokenize"):
+    with pytest.raises(UsageError, match=r"It has: .*gopher, tokenize"):
         Series(load_config(write_config(tmp_path, recipe="mine.yaml")), print).check()
 
 
