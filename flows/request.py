@@ -54,6 +54,7 @@ class Call:
     index: Location | None = None
     against: Location | Sequence[Location] = ()
     fixed_tokenizer: Location | None = None  # the file that keeps a series of runs to one; the index has one
+    retry_failed_files: bool = True  # of a finished run that went on without them
 
     def check_flags(self) -> None:
         for flag, value, least in (
@@ -153,7 +154,7 @@ class Request:
 
     def run(self) -> Report:
         job = self.job()
-        if report := up_to_date(job):
+        if report := up_to_date(job, self.call.retry_failed_files):
             print(f"{self.root} is up to date.", file=sys.stderr)
             stop_on_alarms(job, report)
             return report
@@ -169,7 +170,7 @@ class Request:
     def run_and_train(self, stages: Sequence["preflight.Request"], show: Callable[[Report], None]) -> Path:
         """Gives the last model's folder. The lease keeps other runs from replacing the shards meanwhile."""
         job = self.job()
-        report = up_to_date(job)
+        report = up_to_date(job, self.call.retry_failed_files)
         from flows.services.connect import connected
 
         with Lease(self.root / LEASE) if report else job.claimed() as lease:

@@ -192,6 +192,7 @@ class Series:
             index=str(config.root / "index") if incremental else None,
             against=config.against,
             fixed_tokenizer=None if incremental else str(self._records.path("tokenizer")),
+            retry_failed_files=False,  # or training would curate its snapshot anew
         )
 
     def _training(self, snapshot: str) -> hand_off.Training:

@@ -39,9 +39,9 @@ def finish(job: Job, report: Report, files: list[StoredFile], segment: str | Non
     storage.write_bytes(job.root / Manifest.file_name, manifest.to_json().encode())
 
 
-def up_to_date(job: Job) -> Report | None:
+def up_to_date(job: Job, retry_failed_files: bool = True) -> Report | None:
     """The report, if the folder holds this job's whole result. New alarm settings rewrite only summaries."""
-    stored = job.finished_report()
+    stored = job.finished_report(retry_failed_files)
     report = stored and with_alarms(job, stored)
     if report and report != stored:
         with Lease(job.root / LEASE):

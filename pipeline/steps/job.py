@@ -110,11 +110,12 @@ class Job:
     def fingerprint(self) -> str:
         return fingerprint(self.plan.fingerprint, self.stage_fingerprints)
 
-    def finished_report(self) -> Report | None:
+    def finished_report(self, retry_failed_files: bool = True) -> Report | None:
         """The report, if the folder already holds this job's whole result."""
         try:
             manifest = Manifest.load(self.root)
-            whole = manifest.fingerprint == self.fingerprint and not manifest.failed_files
+            allowed = 0 if retry_failed_files else self.max_failed_files
+            whole = manifest.fingerprint == self.fingerprint and len(manifest.failed_files) <= allowed
             whole = whole and self._is_in_series(manifest)
             report = Report.load(self.root) if whole and not manifest.changed(self.root) else None
         except CrawlmillError:  # absent or damaged
