@@ -73,8 +73,7 @@ class IndexPins(pydantic.BaseModel):
     """A run's use of dedup indexes."""
 
     run_key: str  # names the run in them, so that it never meets its own documents
-    inputs: str  # a fingerprint of the inputs' names
-    consulted: dict[str, list[str]]  # the segments, by index
+    consulted: dict[str, dict[str, str]]  # the segments, by index and run key
     added: str | None = None  # the run's own segment
 
 

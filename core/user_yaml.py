@@ -42,4 +42,5 @@ def _parse(source: str | bytes, where: str, advice: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark and isinstance(source, bytes) else ""
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        cause = cause.partition(" with value ")[0]  # of a duplicate key, which may be a secret
         raise UsageError(f"{where}{line}: not valid YAML: {cause}. {advice}") from None

@@ -54,7 +54,9 @@ def run(options: Namespace) -> None:
     if request.is_large and not options.yes and not _agrees(f"This run reads {request.size}. Go ahead?"):
         raise request.refusal("Add --yes to go ahead")
     if stages:
-        print(request.run_and_train(stages, _show))
+        from flows.crawl_to_model import curate_and_train
+
+        print(curate_and_train(request, stages, _show))
     else:
         _show(request.run())
 

@@ -12,7 +12,9 @@ from typing import Any
 import pyarrow as pa
 import ray
 
+from core import storage
 from core.errors import RunError
+from core.object_store import FAILURES
 from flows.progress import PhaseProgress
 from flows.services.connect import use_users_home
 from pipeline.tasks.attempt import Commit, Phase, Task
@@ -20,7 +22,7 @@ from pipeline.tasks.isolation import Alarmed, Sandboxed
 from pipeline.tasks.parcel import pack_phase
 from pipeline.tasks.phases import Outcome
 
-MOST_CRASHES, MOST_LOST_NODES = 4, 20  # of one task
+MOST_CRASHES, MOST_LOST_NODES, MOST_STORAGE_FAILURES = 4, 20, 3  # of one task
 SECONDS_BETWEEN_UPDATES = 1.0
 SECONDS_BETWEEN_RECOUNTS = 5.0
 
@@ -79,6 +81,7 @@ class _Flight:
         self.downloads = 0
         self.crashes: Counter[str] = Counter()
         self.lost_nodes: Counter[str] = Counter()
+        self.storage_failures: Counter[str] = Counter()
         self._slots, self._recount_at = 1, 0.0
 
     def fill(self) -> None:
@@ -108,11 +111,21 @@ class _Flight:
                     continue
             except ray.exceptions.RayTaskError as error:
                 outcome = error.cause if isinstance(error.cause, Exception) else RunError(repr(error.cause))
+                if isinstance(outcome, FAILURES) and not storage.is_local(self.phase.root):
+                    outcome = self._after_storage_failure(running.task, outcome)
             except ray.exceptions.RayError as error:
                 outcome = self._after_loss(running.task, error)
             del self.running[reference]
             if outcome is not None:
                 yield running.task, outcome
+
+    def _after_storage_failure(self, task: Task, error: Exception) -> Exception | None:
+        """Among a snapshot's millions of requests, some fail even with their own retries."""
+        self.storage_failures[task.key] += 1
+        if self.storage_failures[task.key] >= MOST_STORAGE_FAILURES:
+            return error
+        self.waiting.appendleft(task)
+        return None
 
     def _after_loss(self, task: Task, error: Exception) -> RunError | None:
         node_died = isinstance(error, ray.exceptions.NodeDiedError | ray.exceptions.ObjectLostError)

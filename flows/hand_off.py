@@ -10,6 +10,7 @@ from core.errors import UsageError
 from core.extras import require_training
 from core.user_yaml import spelling
 from flows.request import Call, Request
+from pipeline.mixing.local_copy import check_place
 from pipeline.recipes.recipe import Recipe
 from training.accounts.record import Stage
 
@@ -77,6 +78,8 @@ def check_stages(call: Call, training: Training, recipe: Recipe) -> list["prefli
         raise UsageError("--train needs shards, and this run does not tokenize. Keep the stage `tokenize`.")
     require_training("--train")
     shards = Path(root.path) if storage.is_local(root) else Path(out.path, SHARDS_COPY)
+    if not storage.is_local(root):
+        check_place(shards)
     return [_checked(stage, call, training, shards, Path(out.path)) for stage in STAGES if given[stage]]
 
 

@@ -2,34 +2,27 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from rich.filesize import decimal
 from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.lease import Lease
 from core.monitor import INCREMENTAL_DEDUP
 from core.report import Report
-from core.status import LEASE
 from pipeline.incremental.index import TOKENIZER
-from pipeline.incremental.pins import IndexUse, pin_segments
+from pipeline.incremental.pins import IndexUse, open_indexes, pin_segments
 from pipeline.ledger.alarms import check_history, stop_on_alarms
 from pipeline.ledger.finish import up_to_date
-from pipeline.mixing.local_copy import copy_shards
 from pipeline.mixing.merging import documents_of, mix_recipe, open_runs
 from pipeline.mixing.tokenizing import PackedTokenizer
 from pipeline.recipes.recipe import Recipe, load_recipe
 from pipeline.steps.job import Job
 from pipeline.steps.plan import Plan, make_plan, plan_for
 from training.launch.hardware import cores
-
-if TYPE_CHECKING:
-    from training.launch import preflight
 
 ASK_ABOVE_BYTES = 100 * 10**9
 
@@ -54,7 +47,6 @@ class Call:
     index: Location | None = None
     against: Location | Sequence[Location] = ()
     fixed_tokenizer: Location | None = None  # the file that keeps a series of runs to one; the index has one
-    retry_failed_files: bool = True  # of a finished run that went on without them
 
     def check_flags(self) -> None:
         for flag, value, least in (
@@ -102,6 +94,9 @@ class Request:
         recipe, root = call.checked_recipe(), storage.locate(call.out)
         storage.check_reachable(root, "--out")
         check_history(root, recipe.monitor.history)
+        own, indexes = open_indexes(
+            root, None if call.index is None else str(call.index), _listed(call.against)
+        )
         plan = make_plan(
             _listed(call.inputs),
             root,
@@ -110,9 +105,9 @@ class Request:
             mirror=None if call.mirror is None else str(call.mirror),
             limit=call.limit,
             offline=call.offline,
+            indexes=[index.root for index in indexes],
         )
-        index = None if call.index is None else str(call.index)
-        pinned = pin_segments(root, plan, index, _listed(call.against)) if call.has_index else None
+        pinned = pin_segments(root, plan, own, indexes) if indexes else None
         return cls(call, root, recipe, plan, pinned)
 
     @classmethod
@@ -154,7 +149,7 @@ class Request:
 
     def run(self) -> Report:
         job = self.job()
-        if report := up_to_date(job, self.call.retry_failed_files):
+        if report := up_to_date(job):
             print(f"{self.root} is up to date.", file=sys.stderr)
             stop_on_alarms(job, report)
             return report
@@ -166,30 +161,6 @@ class Request:
                 from flows.curation import run_flow
 
                 return run_flow(job, lease, self.call.workers, check_services)
-
-    def run_and_train(self, stages: Sequence["preflight.Request"], show: Callable[[Report], None]) -> Path:
-        """Gives the last model's folder. The lease keeps other runs from replacing the shards meanwhile."""
-        job = self.job()
-        report = up_to_date(job, self.call.retry_failed_files)
-        from flows.services.connect import connected
-
-        with Lease(self.root / LEASE) if report else job.claimed() as lease:
-            state = f"{self.root} is up to date" if report else f"Curating {self.size}"
-            print(f"{state}. Starting Ray and Prefect...", file=sys.stderr)
-            # --workers is for curation, so training still gets every core.
-            with connected(max(self.call.workers or 0, cores())) as check_services:
-                from flows.curation import run_phases
-                from flows.training import run_flow
-                from flows.yields import announce
-
-                def curate() -> None:
-                    curated = report or run_phases(job, lease, self.call.workers, check_services)
-                    show(curated)
-                    announce(job, curated)
-                    if not storage.is_local(self.root):
-                        copy_shards(self.root, Path(stages[0].data))
-
-                return run_flow(curate, stages, check_services)
 
 
 def _names(stages: str | Sequence[str]) -> list[str]:

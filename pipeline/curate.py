@@ -21,7 +21,7 @@ from pipeline.ledger.summary import group_yields, split_yield, stage_yields
 from pipeline.ledger.tables import write_tables
 from pipeline.mixing.fixed_tokenizer import fix
 from pipeline.mixing.sharding import plan_mix, write_shards
-from pipeline.mixing.tokenizing import PackedTokenizer, tokenize, train_tokenizer
+from pipeline.mixing.tokenizing import tokenize, train_tokenizer
 from pipeline.steps.filtering import filter_corpus
 from pipeline.steps.job import Job
 from pipeline.steps.parts import Corpus
@@ -50,7 +50,8 @@ def read_and_filter(job: Job, phases: Phases) -> tuple[Corpus, list[FailedFile]]
 def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     started = time.monotonic()
     corpus, failed = read_and_filter(job, phases)
-    sampler, packed, quotas, tokenized = job.sampler, _tokenizer(job, phases, corpus), [], []
+    sampler, quotas, tokenized = job.sampler, [], []
+    packed = job.tokenizer or (train_tokenizer(phases, corpus, sampler) if sampler else None)
 
     state = fingerprint(corpus.fingerprint, job.stage_fingerprints, packed and packed.checksums)
     lease.check()
@@ -59,6 +60,8 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     if sampler and packed:
         tokenized = tokenize(phases, corpus, packed)
         corpus = corpus.less([part["casualties"] for part in tokenized])
+        if job.fixed_tokenizer and any(part["ids"]["rows"] for part in tokenized):
+            fix(job.fixed_tokenizer, sampler.tokenize, packed)
         quotas = plan_mix(phases, state, sampler, tokenized)
         files += write_shards(phases, state, sampler, quotas, tokenized, packed.info)
         files += [publish(job, f"tokenizer/{name}", content) for name, content in packed.files.items()]
@@ -99,19 +102,10 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     report = with_alarms(job, report)
     lease.check()
     phases.sweep([DOCUMENTS, LEDGER, INSIGHTS, INDEX, TRAIN, VALIDATION])
-    if job.index and job.index.own and segment:
-        job.index.own.point(job.index.pins.run_key, segment)
+    if job.index and segment:
+        job.index.point(job.root, job.plan, segment)
     finish(job, report, files, segment)
     return report
-
-
-def _tokenizer(job: Job, phases: Phases, corpus: Corpus) -> PackedTokenizer | None:
-    if not job.sampler:
-        return None
-    packed = job.tokenizer or train_tokenizer(phases, corpus, job.sampler)
-    if job.fixed_tokenizer:
-        return fix(job.fixed_tokenizer, job.sampler.tokenize, packed, trained=not job.names_tokenizer)
-    return packed
 
 
 def _clear_other_results(job: Job, state: str) -> None:

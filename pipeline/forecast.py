@@ -1,13 +1,17 @@
 """What --dry-run says: which work a run would reuse, and what the whole would cost."""
 
+import contextlib
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from rich.filesize import decimal
 
 from core import storage
+from core.errors import RunError
 from core.monitor import INCREMENTAL_DEDUP, MonitorSettings
 from core.report import Report
 from core.status import WORK
@@ -15,10 +19,11 @@ from pipeline.curate import curate, read_and_filter
 from pipeline.mixing.mix import EVERYTHING
 from pipeline.sources.records import InputFile
 from pipeline.steps.job import Job
+from pipeline.steps.plan import Plan
 from pipeline.tasks.attempt import Phase, Task
 from pipeline.tasks.phases import Phases
 
-FILES_SAMPLED, BYTES_SAMPLED = 4, 4 << 20  # the start of each
+BYTES_SAMPLED, FEWEST_PICKS, MOST_PICKS = 16 << 20, 4, 200
 WARM_UP_BYTES = 1 << 18
 ONCE_IN_A_RUN = ("train tokenizer", "mix", "merge", "sample", "insights")  # phases that do not grow
 GROWING_RESULTS = ("documents", "ledger", "index", "tokens", "validation")
@@ -71,24 +76,19 @@ class Projection:
 
 def project(job: Job) -> Projection:
     """Curates the start of a few files, in this process and in a temporary folder."""
-    files, usual = job.plan.files, job.plan.estimated_bytes // len(job.plan.files)
-    chosen: list[InputFile] = []
-    sampled = 0
-    # Small files are taken in larger numbers.
-    count = min(len(files), max(FILES_SAMPLED, min(200, BYTES_SAMPLED // max(usual, 1))))
-    for file in (files[len(files) * n // count] for n in range(count)):
-        size = usual if file.size is None else file.size
-        chosen.append(replace(file, size=size, head_bytes=BYTES_SAMPLED))
-        sampled += min(size, BYTES_SAMPLED)
-    scale = max(1.0, job.plan.estimated_bytes / max(sampled, 1))
-
+    chosen = _sample_of(job.plan)
     with tempfile.TemporaryDirectory(prefix="crawlmill-") as scratch:
-        if scale > 1:  # or loading models and kernels would be multiplied too
-            _curate_sample(job, Path(scratch, "warm-up"), [replace(chosen[0], head_bytes=WARM_UP_BYTES)])
+        if sum(file.head_bytes or 0 for file in chosen) < job.plan.estimated_bytes:
+            # Or loading models and kernels would be multiplied too.
+            with contextlib.suppress(RunError):
+                _curate_sample(job, Path(scratch, "warm-up"), [replace(chosen[0], head_bytes=WARM_UP_BYTES)])
         report = _curate_sample(job, Path(scratch, "sample"), chosen)
         root = storage.locate(Path(scratch, "sample"))
         results = sum(sum(storage.sizes_under(root, name).values()) for name in GROWING_RESULTS)
         work = sum(storage.sizes_under(root, WORK).values())
+    failed = {file.path for file in report.failed_files}
+    sampled = sum(file.head_bytes or 0 for file in chosen if file.path not in failed)
+    scale = max(1.0, job.plan.estimated_bytes / sampled) if sampled else 1.0
     seconds = sum(
         s * (1 if title in ONCE_IN_A_RUN else scale) for title, s in report.timings.cpu_seconds.items()
     )
@@ -104,6 +104,21 @@ def project(job: Job) -> Projection:
     )
 
 
+def _sample_of(plan: Plan) -> list[InputFile]:
+    """The starts of files that lie at even steps through the bytes, so a large file counts for its size."""
+    usual = plan.estimated_bytes // len(plan.files)
+    sizes = [usual if file.size is None else file.size for file in plan.files]
+    if sum(sizes) <= BYTES_SAMPLED and len(sizes) <= MOST_PICKS:
+        heads = dict(enumerate(sizes))
+    else:
+        picks = min(MOST_PICKS, max(FEWEST_PICKS, BYTES_SAMPLED // max(usual, 1)))
+        places = np.searchsorted(np.cumsum(sizes), (np.arange(picks) + 0.5) * sum(sizes) / picks)
+        heads = {
+            n: min(sizes[n], times * BYTES_SAMPLED // picks) for n, times in Counter(places.tolist()).items()
+        }
+    return [replace(plan.files[n], size=sizes[n], head_bytes=head) for n, head in heads.items()]
+
+
 def _curate_sample(job: Job, folder: Path, files: list[InputFile]) -> Report:
     """Without the index, which is too large to consult here, and without the mix, which needs the whole."""
     settings = {
@@ -116,7 +131,6 @@ def _curate_sample(job: Job, folder: Path, files: list[InputFile]) -> Report:
         plan=replace(job.plan, files=files, split_reading=False),
         stages=[stage for stage in job.stages if stage.name in settings],
         sampler=job.sampler and replace(job.sampler, mix=EVERYTHING),
-        max_failed_files=0,
         index=None,
         fixed_tokenizer=None,
     )

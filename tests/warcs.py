@@ -143,7 +143,8 @@ def _answer(file, wanted_range, fault):
     headers = {"ETag": f'"{hashlib.sha1(body).hexdigest()}"'}
     if not wanted_range or fault.ignore_range:
         return 200, headers, body
-    start = int(wanted_range.removeprefix("bytes=").rstrip("-"))
+    first, _, last = wanted_range.removeprefix("bytes=").partition("-")
+    start, end = int(first), min(int(last or len(body)), len(body) - 1)
     if start >= len(body):
         return 416, {}, b""
-    return 206, {**headers, "Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}, body[start:]
+    return 206, {**headers, "Content-Range": f"bytes {start}-{end}/{len(body)}"}, body[start : end + 1]

@@ -11,7 +11,7 @@ from core import storage
 from core.errors import CrawlmillError, RunError, UsageError
 from core.lease import Lease, is_held
 from core.status import LEASE
-from flows import hand_off
+from flows import crawl_to_model, hand_off
 from flows.request import Call, Request
 from flows.scheduled.config import SNAPSHOT_ID, ServiceConfig
 from flows.scheduled.records import Records
@@ -81,8 +81,8 @@ class Series:
         with self._reported(TRAIN, newest), self._turn():
             if not self._records.read(f"trained/{newest}"):
                 self._await_folder(newest)
-                request, stages = hand_off.check(self._call(newest), self._training(newest))
-                model = request.run_and_train(stages, lambda report: None)
+                stages = hand_off.check_stages(self._call(newest), self._training(newest), self._recipe)
+                model = crawl_to_model.train_on(self.config.root / newest, stages)
                 self._records.write(f"trained/{newest}", {"finished": _now(), "model": str(model)})
                 self.say(f"The model of {newest} is in {model}.")
 
@@ -192,7 +192,6 @@ class Series:
             index=str(config.root / "index") if incremental else None,
             against=config.against,
             fixed_tokenizer=None if incremental else str(self._records.path("tokenizer")),
-            retry_failed_files=False,  # or training would curate its snapshot anew
         )
 
     def _training(self, snapshot: str) -> hand_off.Training:

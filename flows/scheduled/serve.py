@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from core.errors import RunError
 from core.lease import Lease, is_held
+from core.object_store import FAILURES
 from flows.scheduled import servers
 from flows.scheduled.config import ServiceConfig
 from flows.scheduled.deployments import Deployments
@@ -46,7 +47,7 @@ def _start(config: ServiceConfig, stack: contextlib.ExitStack) -> list[Callable[
         say(
             f"Another service is at work on {config.root}. This one waits, and takes over when that one ends."
         )
-    stack.enter_context(Lease(lease, wait=True))
+    held = stack.enter_context(Lease(lease, wait=True))
 
     bypass_proxies()
     _quiet_prefect()
@@ -60,7 +61,7 @@ def _start(config: ServiceConfig, stack: contextlib.ExitStack) -> list[Callable[
     stack.enter_context(prefect_connection(None))
     deployments = stack.enter_context(Deployments(config))
     say("Serving. Ctrl-C stops it.")
-    return [server.check, deployments.check] if server else [deployments.check]
+    return [held.check_if_overdue, deployments.check, *([server.check] if server else [])]
 
 
 def _quiet_prefect() -> None:
@@ -75,6 +76,6 @@ def _watch(config: ServiceConfig, checks: list[Callable[[], None]]) -> None:
             time.sleep(SECONDS_BETWEEN_CHECKS)
             for check in checks:
                 check()
-    except RunError as error:
+    except (RunError, *FAILURES) as error:
         Webhook(config, say).tell("crashed", "the service", None, str(error))
         raise

@@ -5,7 +5,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import pyarrow as pa
@@ -56,6 +56,16 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Pointer:
+    """The segment that stands for a run."""
+
+    segment: str
+    run: str  # its folder
+    inputs: str  # its snapshot, or a fingerprint of its files
+    added: float  # Unix seconds
+
+
+@dataclass(frozen=True)
 class Index:
     root: UPath
 
@@ -80,12 +90,14 @@ class Index:
         if not (self.root / HEADER).exists():
             storage.write_json(self.root / HEADER, {"format_version": INDEX_FORMAT_VERSION})
 
-    def segments_by_run(self) -> dict[str, str]:
-        """Oldest first."""
+    def pointer_path(self, run_key: str) -> UPath:
+        return self.root / "runs" / f"{run_key}.json"
+
+    def pointers(self) -> dict[str, Pointer]:
+        """By run key, oldest first."""
         paths = [path for path in storage.sizes_under(self.root, "runs") if path.endswith(".json")]
-        pointers = {path.removeprefix("runs/").removesuffix(".json"): self._read(path) for path in paths}
-        ordered = sorted(pointers, key=lambda run: (pointers[run]["added"], run))
-        return {run: pointers[run]["segment"] for run in ordered}
+        found = {path.removeprefix("runs/").removesuffix(".json"): self._pointer(path) for path in paths}
+        return dict(sorted(found.items(), key=lambda pair: (pair[1].added, pair[0])))
 
     def folder_of(self, segment: str) -> UPath:
         return self.root / "segments" / segment
@@ -118,20 +130,27 @@ class Index:
         }
         storage.write_bytes(self.folder_of(segment) / RECORD, json.dumps(record, indent=1).encode())
 
-    def point(self, run_key: str, segment: str) -> None:
+    def point(self, run_key: str, segment: str, run: str, inputs: str) -> None:
         """A run that is made again keeps its place in the order."""
-        path = self.root / "runs" / f"{run_key}.json"
-        added = (storage.read_json(path) or {}).get("added", time.time())
-        storage.write_json(path, {"segment": segment, "added": added})
+        before = storage.read_json(self.pointer_path(run_key)) or {}
+        now = asdict(Pointer(segment, run, inputs, before.get("added", time.time())))
+        if now != before:
+            storage.write_json(self.pointer_path(run_key), now)
 
     def holds(self, run_key: str, segment: str | None) -> bool:
         """Whether the run's pointer names this segment, and the segment is whole."""
         try:
-            named = self._read(f"runs/{run_key}.json")["segment"]
+            named = self._pointer(f"runs/{run_key}.json").segment
             self.segment(named)
         except RunError:
             return False
         return named == segment
+
+    def _pointer(self, path: str) -> Pointer:
+        try:
+            return Pointer(**self._read(path))
+        except TypeError:
+            raise _damaged(self.root, f"{path} is not a run's pointer") from None
 
     def _read(self, path: str) -> dict[str, Any]:
         if not isinstance(record := storage.read_json(self.root / path), dict):

@@ -18,7 +18,7 @@ from pipeline.dedup.minhash import MinHash, MinHashSettings
 from pipeline.dedup.urls import page_hashes
 from pipeline.incremental.index import Segment
 from pipeline.stage import Outcome, Reason
-from pipeline.steps.parts import id_of
+from pipeline.steps.plan import document_id
 
 Kind = Literal["exact", "minhash", "url"]
 KINDS: tuple[Kind, ...] = ("exact", "minhash", "url")  # in the order of the reasons
@@ -94,7 +94,7 @@ class IncrementalDedup(CorpusStage[IncrementalSettings]):
         numbers = decided(batch, decisions, "segment", pa.int32())
         docs = decided(batch, decisions, "their_doc", pa.int64())
         twins = [
-            None if number is None else id_of(doc, *_files(self.segments[number]))
+            None if number is None else _id_in(self.segments[number], doc)
             for number, doc in zip(numbers.to_pylist(), docs.to_pylist(), strict=True)
         ]
         runs = pa.array([segment.run for segment in self.segments], pa.string())
@@ -105,7 +105,13 @@ class IncrementalDedup(CorpusStage[IncrementalSettings]):
         )
 
 
-@functools.cache
-def _files(segment: Segment) -> tuple[np.ndarray, np.ndarray]:
+def _id_in(segment: Segment, doc: int) -> str:
+    keys, starts = _files(segment)
+    file = int(np.searchsorted(starts, doc, side="right")) - 1
+    return document_id(keys[file].as_py(), doc - starts[file])
+
+
+@functools.cache  # under 3 MB for a whole snapshot
+def _files(segment: Segment) -> tuple[pa.Array, np.ndarray]:
     table = segment.files()
-    return table["key"].to_numpy().astype("U16"), table["first_doc"].to_numpy()
+    return table["key"].combine_chunks(), table["first_doc"].to_numpy()

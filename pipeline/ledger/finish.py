@@ -39,10 +39,13 @@ def finish(job: Job, report: Report, files: list[StoredFile], segment: str | Non
     storage.write_bytes(job.root / Manifest.file_name, manifest.to_json().encode())
 
 
-def up_to_date(job: Job, retry_failed_files: bool = True) -> Report | None:
+def up_to_date(job: Job) -> Report | None:
     """The report, if the folder holds this job's whole result. New alarm settings rewrite only summaries."""
-    stored = job.finished_report(retry_failed_files)
+    stored = job.finished_report()
     report = stored and with_alarms(job, stored)
+    pins = Manifest.load(job.root).index if stored and job.index else None
+    if job.index and pins and pins.added:  # the folder may have been moved
+        job.index.point(job.root, job.plan, pins.added)
     if report and report != stored:
         with Lease(job.root / LEASE):
             manifest = Manifest.load(job.root)

@@ -8,7 +8,7 @@ from upath import UPath
 from core import storage
 from core.errors import RunError, UsageError
 from core.manifest import FORMAT_VERSION, TokenizerInfo
-from pipeline.mixing.settings import TokenizeSettings
+from pipeline.mixing.settings import TRAINED, TokenizeSettings
 from pipeline.mixing.tokenizing import PackedTokenizer
 
 
@@ -33,13 +33,23 @@ def load_fixed(
             f"the earlier runs used the tokenizer {info.name}, and this one names {named.info.name}. "
             f"Keep theirs with --set tokenize.tokenizer=train, or delete {path} to change it from now on."
         )
+    if not named and record.get("trained_up_to") not in (None, settings.vocab_size):
+        raise UsageError(
+            f"the earlier runs trained their tokenizer with tokenize.vocab_size={record['trained_up_to']}. "
+            f"Set that, or delete {path} to change it from now on."
+        )
     return named or PackedTokenizer(info, files).with_id_type(settings)
 
 
-def fix(path: UPath, settings: TokenizeSettings, packed: PackedTokenizer, trained: bool) -> PackedTokenizer:
-    """Make this the series' tokenizer, unless another run was first."""
+def fix(path: UPath, settings: TokenizeSettings, packed: PackedTokenizer) -> None:
+    """Make this the series' tokenizer, if that has none yet."""
     if not path.exists():
-        files = {name: base64.b64encode(content).decode() for name, content in packed.files.items()}
-        record = {"format_version": FORMAT_VERSION, "info": packed.info.model_dump(), "files": files}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "info": packed.info.model_dump(),
+            "trained_up_to": settings.vocab_size if settings.tokenizer == TRAINED else None,
+            "files": {name: base64.b64encode(content).decode() for name, content in packed.files.items()},
+        }
         storage.create_new(path, json.dumps(record).encode())
-    return load_fixed(path, settings, None if trained else packed) or packed
+    if (storage.read_json(path) or {}).get("info", {}).get("fingerprint") != packed.info.fingerprint:
+        raise RunError(f"another run has just fixed the tokenizer in {path}. Repeat the command to use that.")

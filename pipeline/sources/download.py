@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import random
 import time
 import zlib
 from collections.abc import Generator, Iterator
@@ -17,7 +16,6 @@ from pipeline.sources.settings import ReadSettings
 from pipeline.sources.uris import is_loopback, shown
 
 LONGEST_RETRY_AFTER = 600  # seconds; a run that is told to wait longer stops, to be resumed later
-JITTER = 0.25  # waits only ever grow by it, so that the stated minimum holds
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504, *range(520, 530)}
 
 
@@ -60,8 +58,7 @@ def download(url: str, settings: ReadSettings) -> Generator[bytes, None, None]:
                 f"{shown(url)} cannot be fetched: {cause}, and the server asks for a pause of "
                 f"{asked_wait / 60:.0f} minutes. Run the same command again after that."
             )
-        doubled = min(settings.backoff_seconds * 2 ** min(failures - 1, 30), settings.max_backoff_seconds)
-        time.sleep(max(doubled, settings.backoff_seconds, asked_wait) * random.uniform(1, 1 + JITTER))
+        time.sleep(settings.wait_after(failures, asked_wait))
 
 
 def describe(url: str, settings: ReadSettings) -> tuple[int | None, str | None]:

@@ -1,10 +1,13 @@
 """The settings under `read`."""
 
+import random
+
 from pydantic import Field
 
 from core.config import Settings
 
 HANG_SECONDS = 300.0
+JITTER = 0.25  # waits only ever grow by it, so that the stated minimum holds
 
 
 class ReadSettings(Settings):
@@ -32,3 +35,7 @@ class ReadSettings(Settings):
     hang_seconds: float = Field(
         HANG_SECONDS, gt=0, le=86_400, description="A page that holds any one stage for this long is dropped"
     )
+
+    def wait_after(self, failures: int, at_least: float = 0.0) -> float:
+        doubled = min(self.backoff_seconds * 2 ** min(failures - 1, 30), self.max_backoff_seconds)
+        return max(doubled, self.backoff_seconds, at_least) * random.uniform(1, 1 + JITTER)

@@ -6,14 +6,16 @@ import gzip
 import io
 import lzma
 import sys
+import time
 import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from botocore.exceptions import NoCredentialsError
+from botocore.exceptions import EndpointConnectionError, NoCredentialsError
 
 from core.errors import RunError
+from core.object_store import is_s3
 from pipeline.sources.file_systems import file_system, is_mirror
 from pipeline.sources.records import BlockedError, CutFileError, MissingError, UnreachableError
 from pipeline.sources.settings import ReadSettings
@@ -49,9 +51,39 @@ def stored_chunks(uri: str, settings: ReadSettings) -> Chunks:
 
         yield from download(uri, settings)
         return
+    if is_s3(shown(uri)):
+        yield from _from_s3(uri, settings)
+        return
     with open_seekable(uri) as stream, _access_errors(uri):
         while chunk := stream.read(CHUNK_BYTES):
             yield chunk
+
+
+def _from_s3(uri: str, settings: ReadSettings) -> Chunks:
+    """s3fs gives up on a throttled or broken request within seconds. We go on from where it stopped."""
+    position = failures = 0
+    first_tag = None
+    while True:
+        try:
+            with open_seekable(uri) as stream, _access_errors(uri):
+                tag = stream.details.get("ETag")  # type: ignore[attr-defined]
+                if tag != (first_tag := first_tag or tag):
+                    break
+                stream.seek(position)
+                while chunk := stream.read(CHUNK_BYTES):
+                    position, failures = position + len(chunk), 0
+                    yield chunk
+                return
+        except UnreachableError as error:
+            failures += 1
+            absent = isinstance(error.__cause__, EndpointConnectionError) and not position
+            hopeless = error.__cause__ is None or isinstance(
+                error.__cause__, PermissionError | NoCredentialsError
+            )
+            if hopeless or failures > (settings.dead_retries if absent else settings.retries):
+                raise
+        time.sleep(settings.wait_after(failures))
+    raise UnreachableError(f"{shown(uri)} changed during its download. Run the same command again.")
 
 
 @contextlib.contextmanager

@@ -29,9 +29,8 @@ from tokenizer.vocabulary import Tokenizer
 
 READ_VERSION, MIX_VERSION = 2, 1  # raise one when its output changes
 # They change no result.
-PATIENCE_SETTINGS = {
+NETWORK_SETTINGS = {
     "retries", "dead_retries", "backoff_seconds", "max_backoff_seconds", "timeout_seconds", "max_downloads",
-    "hang_seconds",
 }  # fmt: skip
 
 
@@ -86,7 +85,7 @@ class Job:
         """Of each stage alone: its version, its settings and the content of its model files."""
         settings = self.recipe.resolved()
         settings["read"] = {
-            key: value for key, value in settings["read"].items() if key not in PATIENCE_SETTINGS
+            key: value for key, value in settings["read"].items() if key not in NETWORK_SETTINGS
         }
         # A run that trains its series' tokenizer is the same run once that is stored.
         tokenizer = None if self.fixed_tokenizer and not self.names_tokenizer else self.tokenizer
@@ -110,12 +109,11 @@ class Job:
     def fingerprint(self) -> str:
         return fingerprint(self.plan.fingerprint, self.stage_fingerprints)
 
-    def finished_report(self, retry_failed_files: bool = True) -> Report | None:
+    def finished_report(self) -> Report | None:
         """The report, if the folder already holds this job's whole result."""
         try:
             manifest = Manifest.load(self.root)
-            allowed = 0 if retry_failed_files else self.max_failed_files
-            whole = manifest.fingerprint == self.fingerprint and len(manifest.failed_files) <= allowed
+            whole = manifest.fingerprint == self.fingerprint and not manifest.failed_files
             whole = whole and self._is_in_series(manifest)
             report = Report.load(self.root) if whole and not manifest.changed(self.root) else None
         except CrawlmillError:  # absent or damaged
@@ -131,7 +129,7 @@ class Job:
         """Whether the index and the fixed tokenizer are as the stored result left them."""
         if self.fixed_tokenizer and self.sampler:
             stored = self.tokenizer.info if self.tokenizer and self.fixed_tokenizer.exists() else None
-            if stored != manifest.tokenizer:
+            if stored != manifest.tokenizer and (stored or any(file.tokens for file in manifest.files)):
                 return False
         if self.index and self.index.own:
             added = manifest.index.added if manifest.index else None

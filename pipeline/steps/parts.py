@@ -81,6 +81,6 @@ class Corpus:
         return replace(self, parts=parts)
 
 
-def id_of(doc: int, file_keys: Sequence[str] | np.ndarray, file_starts: Sequence[int] | np.ndarray) -> str:
+def id_of(doc: int, file_keys: list[str], file_starts: list[int]) -> str:
     file = bisect_right(file_starts, doc) - 1
     return document_id(file_keys[file], doc - file_starts[file])

@@ -92,9 +92,10 @@ def make_plan(
     mirror: str | None = None,
     limit: int | None = None,
     offline: bool = False,
+    indexes: Sequence[UPath] = (),
 ) -> Plan:
     stored = _stored_plan(root)
-    ours = tuple(f"{root / name}/" for name in (WORK, *RESULT_FOLDERS))
+    ours = tuple(f"{folder}/" for folder in (*indexes, *(root / name for name in (WORK, *RESULT_FOLDERS))))
     real_folder = functools.cache(lambda folder: folder if "://" in folder else os.path.realpath(folder))
     found = resolve_inputs(
         inputs,

@@ -19,6 +19,7 @@ from pipeline.steps.parts import Corpus, Part
 from pipeline.steps.plan import Plan, document_id, file_key
 from pipeline.steps.rows import apply_stages
 from pipeline.tasks.attempt import Attempt, Downloads, Task
+from pipeline.tasks.parcel import NodeError
 from pipeline.tasks.phases import Phases, failure
 from pipeline.tasks.pieces import Piece, write_piece
 
@@ -69,7 +70,7 @@ def read_files(
     errors: dict[str, str] = {}
 
     def note_failure(task: Task, error: Exception) -> None:
-        if not isinstance(error, RunError):  # such as a full disk, which is no fault of the file's
+        if not isinstance(error, RunError) or isinstance(error, NodeError):  # no fault of the file's
             raise failure("read", task, error) from error
         errors[task.label] = str(error)
         if isinstance(error, BlockedError) or len(errors) > max_failed + FAILURES_BEFORE_GIVING_UP:

@@ -26,7 +26,7 @@ Work = Callable[[pa.RecordBatch], Any]
 class FatalRowError(Exception):
     """Some row of the batch ended the child process."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, detail: str, reason: Reason = STAGE_CRASHED) -> None:
         super().__init__(detail)
         self.reason = reason
 
@@ -86,9 +86,9 @@ class Sandboxed(Guard):
             code = child.wait()
             self.close()
             if code == -signal.SIGALRM:
-                raise FatalRowError(STAGE_HUNG, f"no answer in {self.seconds:g} seconds") from None
+                raise FatalRowError(f"no answer in {self.seconds:g} seconds", STAGE_HUNG) from None
             cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
-            raise FatalRowError(STAGE_CRASHED, cause) from None
+            raise FatalRowError(cause) from None
         if isinstance(result, Exception):
             raise result
         return result

@@ -21,6 +21,10 @@ MODELS = f"{WORK}/models"
 _found_here: dict[ModelFile, ModelFile] = {}
 
 
+class NodeError(RunError):
+    """No task can run on this node, whatever its input."""
+
+
 @dataclass(frozen=True)
 class Parcel:
     root: UPath
@@ -38,12 +42,12 @@ class Parcel:
     def _check_node(self) -> None:
         node = socket.gethostname()
         if version("crawlmill") != self.version:
-            raise RunError(
+            raise NodeError(
                 f"the node {node} has crawlmill {version('crawlmill')}, and the driver {self.version}. "
                 "Install one version everywhere."
             )
         if not (self.root / LEASE).exists():
-            raise RunError(
+            raise NodeError(
                 f"the node {node} does not see {self.root}. Name an s3:// folder or a disk that all nodes "
                 "share, and give every node the driver's AWS_* variables."
             )
@@ -94,5 +98,5 @@ def _on_this_node(file: ModelFile, root: UPath) -> ModelFile:
             storage.copy(root / MODELS / file.sha256, UPath(path))
             if ModelFile.at(path).sha256 != file.sha256:
                 path.unlink()
-                raise RunError(f"{file.path} changed during the run. Delete {root / MODELS} and run again.")
+                raise NodeError(f"{file.path} changed during the run. Delete {root / MODELS} and run again.")
     return replace(file, path=path)

@@ -37,7 +37,7 @@ def test_a_projection_from_a_tenth_comes_near_the_whole_run(tmp_path, monkeypatc
             write_jsonl(path, texts)
         else:
             write_warc(path, [(f"https://t.test/{n}", f"<p>{text}</p>") for n, text in enumerate(texts)])
-    monkeypatch.setattr(forecast, "BYTES_SAMPLED", path.stat().st_size // 8)
+    monkeypatch.setattr(forecast, "BYTES_SAMPLED", path.stat().st_size // 2)
     monkeypatch.setattr(forecast, "WARM_UP_BYTES", 9000)
     changes = {"gopher.min_stop_words": 0, "tokenize.tokenizer": str(sample_run / "tokenizer")}
     projected = forecast.project(prepare(tmp_path / "in", tmp_path / "out", only="gopher", set=changes))
@@ -49,3 +49,13 @@ def test_a_projection_from_a_tenth_comes_near_the_whole_run(tmp_path, monkeypatc
         p.stat().st_size for name in forecast.GROWING_RESULTS for p in tmp_path.glob(f"out/{name}/*")
     )
     assert projected.result_bytes == pytest.approx(stored, rel=0.5)
+    work = sum(path.stat().st_size for path in tmp_path.glob("out/work/phases/*/*"))
+    assert projected.work_bytes == pytest.approx(work, rel=0.5)
+
+
+def test_one_large_file_among_tiny_ones_counts_for_its_size(tmp_path, monkeypatch):
+    for name, count in {"large": 2000, **dict.fromkeys(range(30), 1)}.items():
+        write_jsonl(tmp_path / f"in/{name}.jsonl", [words(f"{name}-{n}", 80) for n in range(count)])
+    monkeypatch.setattr(forecast, "BYTES_SAMPLED", 200_000)
+    projected = forecast.project(prepare(tmp_path / "in", tmp_path / "out", only="extract", skip="tokenize"))
+    assert projected.sampled_records < 400 and projected.documents == pytest.approx(2030, rel=0.05)

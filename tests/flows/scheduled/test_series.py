@@ -9,6 +9,7 @@ from core.errors import RunError, UsageError
 from core.lease import Lease
 from core.storage import locate
 from crawlmill.cli import main
+from flows import crawl_to_model
 from flows.request import Request
 from flows.scheduled import webhook
 from flows.scheduled.config import load_config
@@ -180,11 +181,11 @@ def test_both_kinds_of_dedup_keep_one_tokenizer_through_cleaning(series, mirror,
 def test_training_takes_the_newest_snapshot_once(series, mirror, taken, tmp_path, monkeypatch):
     trained = []
 
-    def run_and_train(request, stages, show):
+    def train_on(root, stages):
         trained.append([(stage.stage, stage.data, stage.out, stage.settings.steps) for stage in stages])
         return tmp_path / "model"
 
-    monkeypatch.setattr(Request, "run_and_train", run_and_train)
+    monkeypatch.setattr(crawl_to_model, "train_on", train_on)
     publish(mirror, FIRST, [1])
     publish(mirror, SECOND, [2])
     keys = {"skip": [], "set": {"pretrain.steps": 3}, "train": {"preset": "tiny", "out": "models"}}

@@ -14,6 +14,7 @@ from dashboard.views import pages
 from dashboard.views.yields import Slice
 from pipeline.incremental import segments, stage
 from pipeline.incremental.stage import IncrementalDedup, IncrementalSettings
+from pipeline.ledger.finish import up_to_date
 from pipeline.steps import filtering
 from tests.runs import Recorder, documents, ledger, prepare, result_bytes, run, words, write_jsonl
 from tests.warcs import write_mirror
@@ -123,6 +124,60 @@ def test_a_rerun_keeps_its_pins_and_replaces_its_own_segment(tmp_path):
     assert [fate[2] for fate in fates(tmp_path / "third").values()] == [
         str(tmp_path / n) for n in ("moved", "second")
     ]
+
+
+def test_rerunning_a_series_in_order_equals_making_it_afresh(tmp_path):
+    lenient = PLAIN["set"] | {"gopher.min_words": 1}
+    for folder, settings in (("again", PLAIN["set"]), ("again", lenient), ("fresh", lenient)):
+        curate(tmp_path / folder, "first", FIRST, set=settings)
+        curate(tmp_path / folder, "second", [*SECOND, row("y", TOO_SHORT)], set=settings)
+    again, fresh = (
+        {url: fate[:2] for url, fate in fates(tmp_path / f"{n}/second").items()} for n in ("again", "fresh")
+    )
+    assert again == fresh and fresh["y"][0] == "seen_text"
+
+    pointers = {json.loads(path.read_text())["run"]: path for path in tmp_path.glob("fresh/index/runs/*")}
+    pointers[str(tmp_path / "fresh/first")].unlink()
+    assert curate(tmp_path / "fresh", "second", [], set=lenient).documents == 6
+
+
+def test_a_resume_keeps_the_segment_that_it_began_with(tmp_path):
+    def stopping(phase, tasks, finished):
+        raise KeyboardInterrupt
+
+    curate(tmp_path, "first", FIRST)
+    with pytest.raises(KeyboardInterrupt):
+        curate(tmp_path, "second", SECOND, executor=stopping)
+    assert curate(tmp_path, "first", FIRST, set={"gopher.min_words": 999}).documents == 0
+    assert curate(tmp_path, "second", SECOND).documents == 2
+
+
+def test_a_deleted_moved_or_copied_folder_is_not_taken_for_another_run(tmp_path):
+    options = {"index": tmp_path / "in/index", **PLAIN}  # among the inputs, too
+    write_jsonl(tmp_path / "in/a.jsonl", FIRST)
+    for spelled in ("in", "in/"):
+        shutil.rmtree(tmp_path / "now", ignore_errors=True)
+        assert run(f"{tmp_path}/{spelled}", tmp_path / "now", **options).documents == 3
+
+    (tmp_path / "now").rename(tmp_path / "monday")
+    later = write_jsonl(tmp_path / "later.jsonl", SECOND)
+    with pytest.raises(UsageError, match="a run on other inputs that was in"):
+        run(later, tmp_path / "now", **options)
+    assert up_to_date(prepare(tmp_path / "in", tmp_path / "monday", **options))  # which tells the index
+    assert prepare(later, tmp_path / "now", **options).index.segments
+    shutil.copytree(tmp_path / "monday", tmp_path / "copy")
+    assert run(later, tmp_path / "copy", **options).documents == 2
+    assert len(list(tmp_path.glob("in/index/runs/*"))) == 2
+
+
+def test_a_run_that_keeps_nothing_fixes_no_tokenizer_and_another_size_is_refused(tmp_path):
+    curate(tmp_path, "first", FIRST, skip=(), set={"gopher.min_words": 999})
+    assert not (tmp_path / "index/tokenizer.json").exists()
+    assert curate(
+        tmp_path, "first", FIRST, skip=(), set=PLAIN["set"] | {"tokenize.vocab_size": 600}
+    ).train.tokens
+    with pytest.raises(UsageError, match="vocab_size=600"):
+        curate(tmp_path, "second", SECOND, skip=())
 
 
 def test_a_run_that_is_stopped_adds_nothing(tmp_path):

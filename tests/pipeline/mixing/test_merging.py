@@ -69,3 +69,9 @@ def test_a_local_copy_has_the_shards_and_fetches_only_what_changed(other, sample
     assert (tmp_path / "tokens/shard-00000.arrow").stat().st_ino == stamp
     copy_shards(locate(sample_run), tmp_path)
     assert token_rows(tmp_path) == token_rows(sample_run)
+
+
+def test_a_local_copy_replaces_no_file_of_the_users(other, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(UsageError, match="has other files"):
+        copy_shards(locate(other), tmp_path)

@@ -144,8 +144,6 @@ def test_a_cut_or_missing_file_fails_by_name_and_the_rest_is_kept(tmp_path):
     report = run("latest", out, mirror=mirror, max_failed=2, **QUICK)
     assert {file.path: file.records_kept for file in report.failed_files} == {cut: 6, missing: 0}
     assert report.documents == 16
-    job = prepare("latest", out, mirror=mirror, max_failed=2, **QUICK)
-    assert job.finished_report() is None and job.finished_report(retry_failed_files=False) == report
     assert all(path in (out / name).read_text() for path in whole for name in ("manifest.json", "README.md"))
 
     for path, content in whole.items():
