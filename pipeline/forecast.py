@@ -2,12 +2,10 @@
 
 import contextlib
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 from rich.filesize import decimal
 
 from core import storage
@@ -18,12 +16,11 @@ from core.status import WORK
 from pipeline.curate import curate, read_and_filter
 from pipeline.mixing.mix import EVERYTHING
 from pipeline.sources.records import InputFile
+from pipeline.sources.sampling import take_sample
 from pipeline.steps.job import Job
-from pipeline.steps.plan import Plan
 from pipeline.tasks.attempt import Phase, Task
 from pipeline.tasks.phases import Phases
 
-BYTES_SAMPLED, FEWEST_PICKS, MOST_PICKS = 16 << 20, 4, 200
 WARM_UP_BYTES = 1 << 18
 ONCE_IN_A_RUN = ("train tokenizer", "mix", "merge", "sample", "insights")  # phases that do not grow
 GROWING_RESULTS = ("documents", "ledger", "index", "tokens", "validation")
@@ -75,11 +72,12 @@ class Projection:
 
 
 def project(job: Job) -> Projection:
-    """Curates the start of a few files, in this process and in a temporary folder."""
-    chosen = _sample_of(job.plan)
+    """Curates a sample, in this process and in a temporary folder."""
+    total = job.plan.estimated_bytes
     with tempfile.TemporaryDirectory(prefix="crawlmill-") as scratch:
-        if sum(file.head_bytes or 0 for file in chosen) < job.plan.estimated_bytes:
-            # Or loading models and kernels would be multiplied too.
+        sample = take_sample(job.plan.files, total, job.recipe.read, Path(scratch))
+        chosen = [file for file, _ in sample]
+        if sum(size for _, size in sample) < total:  # or loading models and kernels would be multiplied too
             with contextlib.suppress(RunError):
                 _curate_sample(job, Path(scratch, "warm-up"), [replace(chosen[0], head_bytes=WARM_UP_BYTES)])
         report = _curate_sample(job, Path(scratch, "sample"), chosen)
@@ -87,8 +85,8 @@ def project(job: Job) -> Projection:
         results = sum(sum(storage.sizes_under(root, name).values()) for name in GROWING_RESULTS)
         work = sum(storage.sizes_under(root, WORK).values())
     failed = {file.path for file in report.failed_files}
-    sampled = sum(file.head_bytes or 0 for file in chosen if file.path not in failed)
-    scale = max(1.0, job.plan.estimated_bytes / sampled) if sampled else 1.0
+    sampled = sum(size for file, size in sample if file.path not in failed)
+    scale = max(1.0, total / sampled) if sampled else 1.0
     seconds = sum(
         s * (1 if title in ONCE_IN_A_RUN else scale) for title, s in report.timings.cpu_seconds.items()
     )
@@ -102,21 +100,6 @@ def project(job: Job) -> Projection:
         result_bytes=round(results * scale),
         work_bytes=round(work * scale),
     )
-
-
-def _sample_of(plan: Plan) -> list[InputFile]:
-    """The starts of files that lie at even steps through the bytes, so a large file counts for its size."""
-    usual = plan.estimated_bytes // len(plan.files)
-    sizes = [usual if file.size is None else file.size for file in plan.files]
-    if sum(sizes) <= BYTES_SAMPLED and len(sizes) <= MOST_PICKS:
-        heads = dict(enumerate(sizes))
-    else:
-        picks = min(MOST_PICKS, max(FEWEST_PICKS, BYTES_SAMPLED // max(usual, 1)))
-        places = np.searchsorted(np.cumsum(sizes), (np.arange(picks) + 0.5) * sum(sizes) / picks)
-        heads = {
-            n: min(sizes[n], times * BYTES_SAMPLED // picks) for n, times in Counter(places.tolist()).items()
-        }
-    return [replace(plan.files[n], size=sizes[n], head_bytes=head) for n, head in heads.items()]
 
 
 def _curate_sample(job: Job, folder: Path, files: list[InputFile]) -> Report:

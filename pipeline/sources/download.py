@@ -25,9 +25,10 @@ class _TryAgainError(Exception):
         self.after = after
 
 
-def download(url: str, settings: ReadSettings) -> Generator[bytes, None, None]:
-    """Give each byte of the file once, in order."""
+def download(url: str, settings: ReadSettings, start: int = 0) -> Generator[bytes, None, None]:
+    """Give each byte of the file once, in order. A later `start` fails on a server without ranges."""
     transfer = _Transfer(url, settings.timeout_seconds)
+    transfer.position = start
     failures = unanswered = 0
     while True:
         before, asked_wait = transfer.position, 0.0

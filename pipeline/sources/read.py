@@ -52,7 +52,7 @@ def read_records(file: InputFile, settings: ReadSettings) -> Iterator[Record]:
 @contextmanager
 def downloaded(file: InputFile, settings: ReadSettings) -> Iterator[InputFile]:
     """The file with a local copy, so that its connection is free for another long before it is processed."""
-    if is_local(file.uri):
+    if is_local(file.copy or file.uri):
         yield file
         return
     with tempfile.NamedTemporaryFile(prefix="crawlmill-") as copy:

@@ -44,25 +44,26 @@ def cut_file(name: str, where: str) -> CutFileError:
     )
 
 
-def stored_chunks(uri: str, settings: ReadSettings) -> Chunks:
+def stored_chunks(uri: str, settings: ReadSettings, start: int = 0) -> Chunks:
     """The file's bytes as they are stored."""
     if is_http(uri):
         from pipeline.sources.download import download
 
-        yield from download(uri, settings)
+        yield from download(uri, settings, start)
         return
     if is_s3(shown(uri)):
-        yield from _from_s3(uri, settings)
+        yield from _from_s3(uri, settings, start)
         return
     with open_seekable(uri) as stream, _access_errors(uri):
+        if start:
+            stream.seek(start)
         while chunk := stream.read(CHUNK_BYTES):
             yield chunk
 
 
-def _from_s3(uri: str, settings: ReadSettings) -> Chunks:
+def _from_s3(uri: str, settings: ReadSettings, position: int) -> Chunks:
     """s3fs gives up on a throttled or broken request within seconds. We go on from where it stopped."""
-    position = failures = 0
-    first_tag = None
+    failures, first_tag = 0, None
     while True:
         try:
             with open_seekable(uri) as stream, _access_errors(uri):

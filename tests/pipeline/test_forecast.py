@@ -1,10 +1,13 @@
+import gzip
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from pipeline import forecast
+from pipeline.sources import sampling
 from tests.runs import prepare, run, words, write_jsonl
-from tests.warcs import write_warc
+from tests.warcs import serve, write_warc
 
 ONLY = "minhash,quality"
 
@@ -37,7 +40,7 @@ def test_a_projection_from_a_tenth_comes_near_the_whole_run(tmp_path, monkeypatc
             write_jsonl(path, texts)
         else:
             write_warc(path, [(f"https://t.test/{n}", f"<p>{text}</p>") for n, text in enumerate(texts)])
-    monkeypatch.setattr(forecast, "BYTES_SAMPLED", path.stat().st_size // 2)
+    monkeypatch.setattr(sampling, "BYTES_SAMPLED", path.stat().st_size // 2)
     monkeypatch.setattr(forecast, "WARM_UP_BYTES", 9000)
     changes = {"gopher.min_stop_words": 0, "tokenize.tokenizer": str(sample_run / "tokenizer")}
     projected = forecast.project(prepare(tmp_path / "in", tmp_path / "out", only="gopher", set=changes))
@@ -56,6 +59,21 @@ def test_a_projection_from_a_tenth_comes_near_the_whole_run(tmp_path, monkeypatc
 def test_one_large_file_among_tiny_ones_counts_for_its_size(tmp_path, monkeypatch):
     for name, count in {"large": 2000, **dict.fromkeys(range(30), 1)}.items():
         write_jsonl(tmp_path / f"in/{name}.jsonl", [words(f"{name}-{n}", 80) for n in range(count)])
-    monkeypatch.setattr(forecast, "BYTES_SAMPLED", 200_000)
+    monkeypatch.setattr(sampling, "BYTES_SAMPLED", 200_000)
     projected = forecast.project(prepare(tmp_path / "in", tmp_path / "out", only="extract", skip="tokenize"))
     assert projected.sampled_records < 400 and projected.documents == pytest.approx(2030, rel=0.05)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("a.warc.gz", 1000), ("a.warc", 1000), ("whole.warc.gz", 0)])
+def test_a_warc_file_is_sampled_at_every_depth_if_it_can_be(tmp_path, monkeypatch, name, expected):
+    sites = ["https://a.blocked.test"] * 1000 + ["https://b.test"] * 1000
+    pages = [(f"{site}/{n}", f"<p>{words(n, 80)}</p>") for n, site in enumerate(sites)]
+    path = write_warc(tmp_path / name, pages)
+    if name.startswith("whole"):
+        path.write_bytes(gzip.compress(gzip.decompress(path.read_bytes())))
+    monkeypatch.setattr(sampling, "BYTES_SAMPLED", path.stat().st_size // 8)
+    options = {"only": "url", "skip": "tokenize", "set": {"url.domains": ["blocked.test"]}}
+    with serve(tmp_path) as server:
+        projected = forecast.project(prepare(f"{server.url}/{name}", tmp_path / "out", **options))
+    assert projected.sampled_records == pytest.approx(250, rel=0.1)
+    assert projected.documents == pytest.approx(expected, rel=0.1)
