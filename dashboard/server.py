@@ -26,20 +26,8 @@ def serve(folders: Sequence[str], host: str, port: int, other_names: Sequence[st
     catalog = Catalog([_folder(name) for name in folders])
     if not 0 <= port < 1 << 16:
         raise UsageError(f"--port takes a number from 0 to 65535, not {port}.")
-    try:
-        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        guard = guard_for(str(address[0]), [host, *other_names], os.environ.get(TOKEN_VARIABLE, "").strip())
-        listener = socket.create_server(address, family=family)
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each answer waits 40 ms
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UsageError(
-            f"cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
-        ) from None
-
-    shown, port = listener.getsockname()[:2]
-    shown = socket.gethostname() if ipaddress.ip_address(shown).is_unspecified else shown
-    print(f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/", flush=True)
+    listener, guard, url = take_port(host, port, other_names, "Choose another --port or --host.")
+    print(url, flush=True)
     print("The dashboard is at this address. Ctrl-C stops it.", file=sys.stderr)
     config = uvicorn.Config(
         create_app(catalog, guard), log_level="warning", ws="none", timeout_graceful_shutdown=5
@@ -49,6 +37,23 @@ def serve(folders: Sequence[str], host: str, port: int, other_names: Sequence[st
     )  # uvicorn raises the signal again when it is done
     with listener, contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
+
+
+def take_port(
+    host: str, port: int, other_names: Sequence[str], way_out: str
+) -> tuple[socket.socket, Guard, str]:
+    """The listening socket, the guard that its address calls for, and its URL."""
+    try:
+        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        guard = guard_for(str(address[0]), [host, *other_names], os.environ.get(TOKEN_VARIABLE, "").strip())
+        listener = socket.create_server(address, family=family)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each answer waits 40 ms
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot listen on {host}, port {port}: {cause}. {way_out}") from None
+    shown, port = listener.getsockname()[:2]
+    shown = socket.gethostname() if ipaddress.ip_address(shown).is_unspecified else shown
+    return listener, guard, f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
 
 
 def guard_for(address: str, names: Sequence[str], token: str) -> Guard:

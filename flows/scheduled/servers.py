@@ -1,8 +1,6 @@
 """The two servers beside the service: the dashboard, and its own Prefect with the UI."""
 
 import contextlib
-import ipaddress
-import os
 import secrets
 import socket
 import threading
@@ -18,40 +16,30 @@ from core.manifest import fingerprint
 from core.storage import locate
 from dashboard.app import create_app
 from dashboard.catalog import Catalog
-from dashboard.server import TOKEN_VARIABLE, guard_for
+from dashboard.server import take_port
 from flows.scheduled.config import DashboardSettings, ServiceConfig
 from flows.services import prefect_server
 from flows.services.connect import LOOPBACK
 from flows.services.launch import Service
 
 
-def listen(host: str, port: int, section: str) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family)
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UsageError(
-            f"cannot listen on {host}, port {port}: {cause}. "
-            f"Unless the service is running already, change `{section}` in its config."
-        ) from None
+def _way_out(section: str) -> str:
+    return f"Unless the service is running already, change `{section}` in its config."
 
 
 @contextlib.contextmanager
 def dashboard(config: ServiceConfig, settings: DashboardSettings) -> Iterator[str]:
     """Gives its URL."""
-    with listen(settings.host, settings.port, "dashboard") as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or each answer waits 40 ms
-        address, port = listener.getsockname()[:2]
-        token = os.environ.get(TOKEN_VARIABLE, "").strip()
-        guard = guard_for(address, [settings.host, *settings.allow_hosts], token)
+    listener, guard, url = take_port(
+        settings.host, settings.port, settings.allow_hosts, _way_out("dashboard")
+    )
+    with listener:
         app = create_app(Catalog([config.root]), guard)
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
-        shown = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else address
         try:
-            yield f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
+            yield url
         finally:
             server.should_exit = True
             thread.join(2)
@@ -87,7 +75,12 @@ def own_prefect(config: ServiceConfig) -> Iterator[tuple[Service, str]]:
 
 
 def check_prefect_port(config: ServiceConfig) -> None:
-    listen(LOOPBACK, config.prefect.port, "prefect.port").close()
+    try:
+        socket.create_server((LOOPBACK, config.prefect.port)).close()
+    except OSError as error:
+        raise UsageError(
+            f"cannot listen on {LOOPBACK}, port {config.prefect.port}: {error.strerror}. {_way_out('prefect.port')}"
+        ) from None
 
 
 def _password(file: Path) -> str:
