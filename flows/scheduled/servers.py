@@ -79,7 +79,8 @@ def check_prefect_port(config: ServiceConfig) -> None:
         socket.create_server((LOOPBACK, config.prefect.port)).close()
     except OSError as error:
         raise UsageError(
-            f"cannot listen on {LOOPBACK}, port {config.prefect.port}: {error.strerror}. {_way_out('prefect.port')}"
+            f"cannot listen on {LOOPBACK}, port {config.prefect.port}: {error.strerror}. "
+            + _way_out("prefect.port")
         ) from None
 
 
