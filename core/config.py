@@ -30,6 +30,11 @@ def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
+def listed(value: Any) -> Any:
+    """A validator for a list, of which people may give one item alone."""
+    return [value] if isinstance(value, str) else value
+
+
 class Settings(pydantic.BaseModel):
     """Base of every group of settings."""
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import pydantic
 from pydantic import Field
 
-from core.config import Settings
+from core.config import Settings, listed
 from core.manifest import fingerprint
 
 if TYPE_CHECKING:
@@ -30,10 +30,6 @@ def _band(value: Any) -> Any:
     return value
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _lower_case(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -45,7 +41,7 @@ class MonitorSettings(Settings):
     max_drift: float | None = Field(
         0.1, gt=0, le=10, description="how far a yield may be from earlier snapshots', as a part of theirs"
     )
-    history: Annotated[list[str] | None, pydantic.BeforeValidator(_listed)] = Field(
+    history: Annotated[list[str] | None, pydantic.BeforeValidator(listed)] = Field(
         None, description="earlier runs, or folders of them; null looks beside --out"
     )
     on_alarm: Annotated[Literal["warn", "fail"], pydantic.BeforeValidator(_lower_case)] = "warn"

@@ -48,6 +48,12 @@ def check_reachable(path: UPath, flag: str) -> None:
         ) from None
 
 
+def check_no_file_in_the_way(folder: UPath, named: str) -> None:
+    for place in (folder, *folder.parents) if is_local(folder) else ():
+        if place.is_file():
+            raise UsageError(f"{named} cannot be a folder, as {place} is a file.")
+
+
 def inside(root: UPath, path: str) -> UPath:
     """A file that a folder's own records name. Neither `..` nor a link may lead out of the folder."""
     found = root / path

@@ -2,9 +2,8 @@
 
 import logging
 import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TypeVar
 
 import prefect
@@ -12,6 +11,7 @@ from prefect.cache_policies import NO_CACHE
 
 from core.lease import Lease
 from core.report import Report
+from core.signals import handled_by
 from flows.fan_out import fan_out
 from flows.yields import announce
 from pipeline.curate import curate
@@ -55,11 +55,7 @@ def as_task(name: str, work: Callable[[], Result]) -> Result:
 @contextmanager
 def sigterm_interrupts() -> Iterator[None]:
     """Prefect's handler raises an error that Ray's `wait` cannot pass on. Both understand Ctrl-C."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(
-                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-            )
+    with handled_by(signal.default_int_handler, signal.SIGTERM):
         yield
 
 

@@ -6,7 +6,6 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -42,12 +41,6 @@ def _opened(parcel: ray.ObjectRef) -> Phase:
     return ray.get(parcel).open()
 
 
-@dataclass
-class _Try:
-    task: Task
-    downloading: bool
-
-
 def fan_out(
     phase: Phase,
     tasks: Sequence[Task],
@@ -77,8 +70,8 @@ class _Flight:
         travels = bool(os.environ.get("RAY_ADDRESS")) or len(ray.nodes()) > 1
         self.parcel = [ray.put(pack_phase(phase, travels))]  # in a list, so that a worker fetches it once
         self.waiting = deque(tasks)
-        self.running: dict[Any, _Try] = {}
-        self.downloads = 0
+        self.running: dict[Any, Task] = {}
+        self.downloading: set[Any] = set()  # those of `running` that have not answered yet
         self.crashes: Counter[str] = Counter()
         self.lost_nodes: Counter[str] = Counter()
         self.storage_failures: Counter[str] = Counter()
@@ -90,12 +83,12 @@ class _Flight:
             self._recount_at = time.monotonic() + SECONDS_BETWEEN_RECOUNTS
         most_downloads = self.phase.downloads.most if self.phase.downloads else self._slots
         fetch = most_downloads < self._slots  # otherwise each task can stream its file
-        while self.waiting and len(self.running) < self._slots and self.downloads < most_downloads:
+        while self.waiting and len(self.running) < self._slots and len(self.downloading) < most_downloads:
             task = self.waiting.popleft()
             careful = task.key in self.crashes
             reference = _attempt.options(name=self.phase.title).remote(self.parcel, task, fetch, careful)
-            self.running[reference] = _Try(task, downloading=True)
-            self.downloads += 1
+            self.running[reference] = task
+            self.downloading.add(reference)
 
     def outcomes(self) -> Iterator[tuple[Task, Outcome]]:
         """Of the tasks that end within a moment."""
@@ -103,21 +96,20 @@ class _Flight:
         ready: list[Any] = ray.wait(list(self.running), num_returns=len(self.running), timeout=0)[0]
         outcome: Outcome | None
         for reference in ready:
-            running = self.running[reference]
-            self.downloads -= running.downloading
-            running.downloading = False
+            task = self.running[reference]
+            self.downloading.discard(reference)
             try:
                 if (outcome := ray.get(next(reference))) is None:
                     continue
             except ray.exceptions.RayTaskError as error:
                 outcome = error.cause if isinstance(error.cause, Exception) else RunError(repr(error.cause))
                 if isinstance(outcome, FAILURES) and not storage.is_local(self.phase.root):
-                    outcome = self._after_storage_failure(running.task, outcome)
+                    outcome = self._after_storage_failure(task, outcome)
             except ray.exceptions.RayError as error:
-                outcome = self._after_loss(running.task, error)
+                outcome = self._after_loss(task, error)
             del self.running[reference]
             if outcome is not None:
-                yield running.task, outcome
+                yield task, outcome
 
     def _after_storage_failure(self, task: Task, error: Exception) -> Exception | None:
         """Among a snapshot's millions of requests, some fail even with their own retries."""

@@ -59,10 +59,11 @@ def check_stages(call: Call, training: Training, recipe: Recipe) -> list["prefli
             raise UsageError(f"--set {key}: this run has no such stage. Add {_FLAGS[_stage_of(key)]}.")
     if training.preset is None:
         flags = {"sft": training.sft, "dpo": training.dpo, "ranks": training.ranks, "train-out": training.out}
-        for flag in (flag for flag, value in flags.items() if value is not None):
-            raise UsageError(
-                f"--{flag} needs --train PRESET. For a model that exists, use `crawlmill train`."
-            )
+        for flag, given_value in flags.items():
+            if given_value is not None:
+                raise UsageError(
+                    f"--{flag} needs --train PRESET. For a model that exists, use `crawlmill train`."
+                )
         return []
     for stage, value in given.items():
         if value is not None and not value.strip():

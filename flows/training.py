@@ -7,12 +7,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import prefect
 
 from core.manifest import Manifest
+from core.signals import handled_by
 from flows.curation import as_task, quiet_console, sigterm_interrupts
 from flows.reservation.layout import Layout, training_nodes
 from flows.reservation.ray_crew import RayCrew
@@ -102,10 +103,7 @@ def _interrupts_set(stop: threading.Event) -> Iterator[None]:
         if times[-1] - times[0] > ECHO_SECONDS:
             raise KeyboardInterrupt
 
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, note))
+    with handled_by(note, signal.SIGINT, signal.SIGTERM):
         yield
 
 

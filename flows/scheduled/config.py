@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from upath import UPath
 
 from core import storage
-from core.config import Settings, user_path
+from core.config import Settings, listed, user_path
 from core.errors import UsageError
 from core.user_yaml import read_yaml, spelling
 
@@ -54,10 +54,6 @@ def _snapshot(value: str) -> str:
     return value.upper()
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _dotted(value: Any) -> Any:
     """`gopher: {min_words: 20}` means `gopher.min_words: 20`."""
     if not isinstance(value, dict):
@@ -70,7 +66,7 @@ def _dotted(value: Any) -> Any:
 
 
 Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Texts = Annotated[list[Text], BeforeValidator(listed)]
 Cron = Annotated[Text, AfterValidator(_cron)]
 Port = Annotated[int, Field(ge=0, lt=1 << 16)]
 

@@ -22,7 +22,6 @@ class Records:
         return self.root / FOLDER / f"{name}.json"
 
     def read(self, name: str) -> dict[str, Any] | None:
-        self.root.fs.invalidate_cache()
         record = storage.read_json(self.path(name))
         if not isinstance(record, dict):
             return None

@@ -56,10 +56,7 @@ class Series:
         except UsageError as error:
             message = _FLAG.sub(lambda flag: f"`{_KEYS.get(flag[1], flag[1])}`", str(error))
             raise UsageError(f"{self.config.file}: {message}") from None
-        root = self.config.root
-        for place in (root, *root.parents) if storage.is_local(root) else ():
-            if place.is_file():
-                raise UsageError(f"{self.config.file}: `out` cannot be a folder, as {place} is a file.")
+        storage.check_no_file_in_the_way(self.config.root, f"{self.config.file}: `out`")
         self._records.read("first")  # refuses a newer format
 
     def curate(self, job: str = CURATE) -> None:

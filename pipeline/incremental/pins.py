@@ -4,6 +4,7 @@ import contextlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from upath import UPath
 
@@ -49,11 +50,12 @@ def pin_segments(root: UPath, plan: Plan, own: Index | None, indexes: Sequence[I
 
     consulted: dict[str, dict[str, str]] = {}
     for one, by_run in pointers.items():
-        runs, before = list(by_run), pinned.get(str(one.root))
-        if before is None:  # only earlier runs, so that no two consult each other
-            runs = runs[: runs.index(run_key)] if run_key in runs else runs
-        current = {run: by_run[run].segment for run in (runs if before is None else before) if run in by_run}
-        consulted[str(one.root)] = before if resumes and before is not None else current
+        place = str(one.root)
+        if resumes and place in pinned:
+            consulted[place] = pinned[place]
+            continue
+        earlier = takewhile(lambda run: run != run_key, by_run)  # so that no two consult each other
+        consulted[place] = {run: by_run[run].segment for run in pinned.get(place, earlier) if run in by_run}
     segments = [one.segment(name) for one in pointers for name in consulted[str(one.root)].values()]
     return IndexUse(own, IndexPins(run_key=run_key, consulted=consulted), segments)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field
 
-from core.config import Settings
+from core.config import Settings, listed
 from core.hashing import hash_strings, scramble
 from core.monitor import INCREMENTAL_DEDUP
 from pipeline.dedup.corpus_stage import CorpusStage, decided
@@ -28,13 +28,13 @@ EXACT_SALT, URL_SALT = 1001, 1002
 SEGMENT_FILES_IN_A_TASK = 32
 
 
-def _listed(value: Any) -> Any:
-    values = [value] if isinstance(value, str) else value
+def _lower_case_list(value: Any) -> Any:
+    values = listed(value)
     return [str(one).lower() for one in values] if isinstance(values, list) else values
 
 
 class IncrementalSettings(Settings):
-    match: Annotated[list[Kind], BeforeValidator(_listed)] = Field(
+    match: Annotated[list[Kind], BeforeValidator(_lower_case_list)] = Field(
         list(KINDS), description="what counts as seen: the same text, nearly the same text, the same URL"
     )
 

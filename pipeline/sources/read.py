@@ -1,6 +1,5 @@
 """Read any input file as records."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -9,7 +8,7 @@ from pipeline.sources.formats.rows import read_jsonl, read_parquet
 from pipeline.sources.formats.warc import read_warc
 from pipeline.sources.records import CutFileError, InputFile, Record
 from pipeline.sources.settings import ReadSettings
-from pipeline.sources.streams import stored_chunks
+from pipeline.sources.streams import stored_chunks, temporary_copy
 from pipeline.sources.uris import is_local, shown
 from pipeline.stage import Reason
 
@@ -55,9 +54,7 @@ def downloaded(file: InputFile, settings: ReadSettings) -> Iterator[InputFile]:
     if is_local(file.copy or file.uri):
         yield file
         return
-    with tempfile.NamedTemporaryFile(prefix="crawlmill-") as copy:
-        copy.writelines(stored_chunks(file.uri, settings))
-        copy.flush()
+    with temporary_copy(file.uri, settings) as copy:
         yield replace(file, copy=copy.name)
 
 

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import sys
+import tempfile
 import time
 import zlib
 from collections.abc import Generator, Iterator
@@ -15,11 +16,10 @@ from typing import IO, Any
 from botocore.exceptions import EndpointConnectionError, NoCredentialsError
 
 from core.errors import RunError
-from core.object_store import is_s3
 from pipeline.sources.file_systems import file_system, is_mirror
 from pipeline.sources.records import BlockedError, CutFileError, MissingError, UnreachableError
 from pipeline.sources.settings import ReadSettings
-from pipeline.sources.uris import is_http, is_local, shown
+from pipeline.sources.uris import is_http, is_local, is_on_s3, shown
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -51,7 +51,7 @@ def stored_chunks(uri: str, settings: ReadSettings, start: int = 0) -> Chunks:
 
         yield from download(uri, settings, start)
         return
-    if is_s3(shown(uri)):
+    if is_on_s3(uri):
         yield from _from_s3(uri, settings, start)
         return
     with open_seekable(uri) as stream, _access_errors(uri):
@@ -59,6 +59,15 @@ def stored_chunks(uri: str, settings: ReadSettings, start: int = 0) -> Chunks:
             stream.seek(start)
         while chunk := stream.read(CHUNK_BYTES):
             yield chunk
+
+
+@contextlib.contextmanager
+def temporary_copy(uri: str, settings: ReadSettings) -> Iterator[IO[bytes]]:
+    """The whole file on this disk, under the stream's `name`."""
+    with tempfile.NamedTemporaryFile(prefix="crawlmill-") as copy:
+        copy.writelines(stored_chunks(uri, settings))
+        copy.flush()
+        yield copy
 
 
 def _from_s3(uri: str, settings: ReadSettings, position: int) -> Chunks:

@@ -4,11 +4,17 @@ import ipaddress
 import re
 from urllib.parse import urlsplit
 
+from core.object_store import is_s3
+
 AS_MIRROR = "mirror+"  # before s3://, it marks a file that is read with the mirror's credentials
 
 
 def is_http(uri: str) -> bool:
     return uri[:8].lower().startswith(("http://", "https://"))
+
+
+def is_on_s3(uri: str) -> bool:
+    return is_s3(uri.removeprefix(AS_MIRROR))
 
 
 def is_local(uri: str) -> bool:

@@ -11,14 +11,13 @@ from upath import UPath
 from core import storage
 from core.errors import UsageError
 from core.manifest import FORMAT_VERSION, RESULT_FOLDERS, IndexPins, fingerprint
-from core.object_store import is_s3
 from core.status import WORK
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
 from pipeline.sources.records import InputFile
 from pipeline.sources.resolve import Inputs, resolve_inputs
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.snapshots import DATA_URL
-from pipeline.sources.uris import shown
+from pipeline.sources.uris import is_on_s3, shown
 
 PLAN = f"{WORK}/plan.json"
 RESULT_FILES = ("manifest.json", "report.json", "README.md", "recipe.yaml")
@@ -65,7 +64,7 @@ class Plan:
     def download_limit(self) -> int | None:
         if any(file.uri.startswith(DATA_URL) for file in self.files):
             return COMMON_CRAWL_DOWNLOADS
-        return S3_DOWNLOADS if any(is_s3(shown(file.uri)) for file in self.files) else None
+        return S3_DOWNLOADS if any(is_on_s3(file.uri) for file in self.files) else None
 
     @property
     def fingerprint(self) -> str:
@@ -127,9 +126,7 @@ def stored_pins(root: UPath) -> IndexPins | None:
 
 
 def _stored_plan(root: UPath) -> dict:
-    for place in (root, *root.parents) if storage.is_local(root) else ():
-        if place.is_file():
-            raise UsageError(f"--out {root} cannot be a folder, as {place} is a file.")
+    storage.check_no_file_in_the_way(root, f"--out {root}")
     stored = storage.read_json(root / PLAN) or storage.read_json(root / "manifest.json")
     if not isinstance(stored, dict) or not {"format_version", "fingerprint"} <= stored.keys():
         for name in (*RESULT_FOLDERS, *RESULT_FILES):

@@ -16,7 +16,6 @@ from core.lease import Lease
 from crawlmill.cli import main
 from dashboard.catalog import Catalog
 from flows.request import Call, Request
-from flows.services.launch import Service
 from pipeline.curate import curate
 from pipeline.sources.file_systems import file_system
 from pipeline.steps.cleaning import clean
@@ -25,13 +24,6 @@ from tests.flows.test_end_to_end import CRAWLMILL, SAMPLE, Command, eventually
 from tests.object_store import object_store
 from tests.runs import documents, ledger, result_bytes, run, token_rows, words, write_jsonl
 from tests.warcs import Fault, serve
-
-
-@pytest.fixture(scope="module")
-def prefect(tmp_path_factory):
-    """Asked for first, so that it starts beside the others."""
-    with Service("Prefect", str(tmp_path_factory.mktemp("cache")), environment={}) as service:
-        yield service
 
 
 @pytest.fixture(scope="module")

@@ -23,12 +23,6 @@ ENDLESS = ["--set", "pretrain.steps=100000", "--set", "pretrain.checkpoint_every
 
 
 @pytest.fixture(scope="module")
-def prefect(tmp_path_factory):
-    with Service("Prefect", str(tmp_path_factory.mktemp("cache")), environment={}) as service:
-        yield service
-
-
-@pytest.fixture(scope="module")
 def services(prefect):
     token = {
         "RAY_AUTH_MODE": "token",

@@ -3,8 +3,10 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
+
+from core.signals import handled_by
 
 
 @contextmanager
@@ -16,8 +18,5 @@ def stop_on_signals(
             raise KeyboardInterrupt
         stop.set()
 
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT):
-                stack.callback(signal.signal, number, signal.signal(number, note))
+    with handled_by(note, signal.SIGTERM, signal.SIGINT):
         yield stop

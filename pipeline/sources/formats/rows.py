@@ -1,9 +1,7 @@
 """Read the rows of JSONL and Parquet files."""
 
 import codecs
-import contextlib
 import json
-import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -96,7 +94,8 @@ def read_parquet(
     """The first `share` of the rows. `labelled` takes over the LABELS that a run gave its documents."""
     import pyarrow as pa
 
-    with _downloaded(uri, settings) if is_http(uri) else streams.open_seekable(uri) as stream:
+    # Parquet is read from its end, and one whole download is kinder to a server than many ranges.
+    with streams.temporary_copy(uri, settings) if is_http(uri) else streams.open_seekable(uri) as stream:
         try:
             yield from _parquet_records(stream, name, settings, share, LABELS if labelled else ())
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -109,14 +108,6 @@ def read_parquet(
             if stream.read(4) != b"PAR1" or stream.tell() == 4:
                 raise streams.cut_file(name, "before its Parquet footer") from None
             raise RunError(f"{name} is damaged ({str(error).strip()}). Copy or download it again.") from None
-
-
-@contextlib.contextmanager
-def _downloaded(url: str, settings: ReadSettings) -> Iterator[IO[bytes]]:
-    """Parquet is read from its end, and one whole download is kinder to a server than many ranges."""
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(streams.stored_chunks(url, settings))
-        yield copy
 
 
 def _parquet_records(

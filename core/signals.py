@@ -1,0 +1,17 @@
+"""Handle signals for the length of a block."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+
+@contextmanager
+def handled_by(handler: Callable[[int, Any], object], *numbers: int) -> Iterator[None]:
+    """Only the main thread may set handlers, so in another this does nothing."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in numbers:
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
