@@ -4,16 +4,20 @@ from importlib.util import find_spec
 
 from core.errors import UsageError
 
-_TRAIN = ("torch", "safetensors")
+_MODULES = {
+    "train": ("torch", "safetensors"),
+    "transformers": ("torch", "transformers"),
+    "pdf": ("pypdfium2",),
+}
 
 
-def missing_for_training() -> list[str]:
-    return [name for name in _TRAIN if find_spec(name) is None]
+def missing(extra: str) -> list[str]:
+    return [name for name in _MODULES[extra] if find_spec(name) is None]
 
 
-def require_training(feature: str) -> None:
-    if missing := missing_for_training():
+def require(extra: str, feature: str) -> None:
+    if absent := missing(extra):
         raise UsageError(
-            f"{feature} needs {' and '.join(missing)}. Install the extra `train`: "
-            "run `pip install '.[train]'` in crawlmill's source folder."
+            f"{feature} needs {' and '.join(absent)}. Install the extra `{extra}`: "
+            f"run `pip install '.[{extra}]'` in crawlmill's source folder."
         )

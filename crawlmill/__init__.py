@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from training.data.dataset import TokenDataset
 
 __all__ = ["CrawlmillError", "Report", "RunError", "UsageError", "extract", "run"]
-if not extras.missing_for_training():  # `from crawlmill import *` must work without torch
+if not extras.missing("train"):  # `from crawlmill import *` must work without torch
     __all__ += ["TokenDataset"]
 
 
@@ -26,7 +26,7 @@ def __getattr__(name: str) -> type:
 
         return Report
     if name == "TokenDataset":
-        extras.require_training("crawlmill.TokenDataset")
+        extras.require("train", "crawlmill.TokenDataset")
         from training.data.dataset import TokenDataset
 
         return TokenDataset

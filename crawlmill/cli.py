@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from core.errors import CrawlmillError, RunError
-from core.extras import require_training
+from core.extras import require
 from core.object_store import FAILURES
 from crawlmill import model_commands, service_command, train_command
 
@@ -111,10 +111,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _handler(options: argparse.Namespace) -> Callable[[argparse.Namespace], None]:
     if "handler" in options:  # the commands on models
-        require_training(f"crawlmill {options.command}")
+        require("train", f"crawlmill {options.command}")
         return options.handler
-    if "service" in options:
-        return options.service
+    if "action" in options:
+        return options.action
     from crawlmill import commands
 
     return getattr(commands, options.command)

@@ -9,13 +9,13 @@ from collections.abc import Callable
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     served = command("serve", "curate each new snapshot on a schedule, with Prefect's UI and the dashboard")
     served.add_argument("config", metavar="CONFIG", help="a YAML file, such as service.yaml")
-    served.set_defaults(service=serve)
+    served.set_defaults(action=serve)
 
     earlier = command("backfill", "curate a range of snapshots as the service would; repeat it to resume")
     earlier.add_argument("config", metavar="CONFIG", help="the service's YAML file")
     earlier.add_argument("first", metavar="FIRST", help="the oldest snapshot's id")
     earlier.add_argument("last", nargs="?", metavar="LAST", help="the newest's, or 'latest' (default: FIRST)")
-    earlier.set_defaults(service=backfill)
+    earlier.set_defaults(action=backfill)
 
 
 def serve(options: Namespace) -> None:

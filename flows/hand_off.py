@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 from core import storage
 from core.config import user_path
 from core.errors import UsageError
-from core.extras import require_training
+from core.extras import require
 from core.user_yaml import spelling
 from flows.request import Call, Request
 from pipeline.mixing.local_copy import check_place
@@ -77,7 +77,7 @@ def check_stages(call: Call, training: Training, recipe: Recipe) -> list["prefli
         )
     if "tokenize" not in recipe.settings:
         raise UsageError("--train needs shards, and this run does not tokenize. Keep the stage `tokenize`.")
-    require_training("--train")
+    require("train", "--train")
     shards = Path(root.path) if storage.is_local(root) else Path(out.path, SHARDS_COPY)
     if not storage.is_local(root):
         check_place(shards)

@@ -66,6 +66,7 @@ class Stage(Generic[S]):
     version: ClassVar[int] = 1  # raise it when the same input and settings give another result
     settings_type: ClassVar[type[Settings]]
     reasons: ClassVar[Sequence[Reason]] = ()
+    runs_network = False  # a neural one: the stage then gets a pass of its own, on actors that hold the GPUs
 
     def __init__(self, settings: S, offline: bool = False) -> None:
         """Subclasses find and check their files here, so that a mistake shows before any work."""

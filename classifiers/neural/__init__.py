@@ -1,0 +1,1 @@
+"""Transformer models. torch and transformers are imported only when one runs."""
