@@ -1,44 +1,25 @@
 """Run a phase's tasks on Ray, with a bounded number in flight. A lost worker costs only its task."""
 
-import functools
 import os
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
-import pyarrow as pa
 import ray
 
 from core import storage
 from core.errors import RunError
 from core.object_store import FAILURES
 from flows.progress import PhaseProgress
-from flows.services.connect import use_users_home
+from flows.workers import Actors, Tasks
 from pipeline.tasks.attempt import Commit, Phase, Task
-from pipeline.tasks.isolation import Alarmed, Sandboxed
 from pipeline.tasks.parcel import pack_phase
 from pipeline.tasks.phases import Outcome
 
 MOST_CRASHES, MOST_LOST_NODES, MOST_STORAGE_FAILURES = 4, 20, 3  # of one task
 SECONDS_BETWEEN_UPDATES = 1.0
 SECONDS_BETWEEN_RECOUNTS = 5.0
-
-
-# Ray's own retries would only crash again: ours run the stages in a sandbox.
-@ray.remote(num_cpus=1, max_retries=0)
-def _attempt(parcel: list[ray.ObjectRef], task: Task, fetch: bool, careful: bool) -> Iterator[Commit | None]:
-    use_users_home()
-    pa.set_cpu_count(1)  # the tasks are the parallelism
-    phase = _opened(parcel[0])
-    with closing((Sandboxed if careful else Alarmed)(phase.hang_seconds)) as guard:
-        yield from phase.steps(task, guard, fetch)
-
-
-@functools.lru_cache(maxsize=1)
-def _opened(parcel: ray.ObjectRef) -> Phase:
-    return ray.get(parcel).open()
 
 
 def fan_out(
@@ -61,7 +42,8 @@ def fan_out(
                 progress.update()
     finally:
         for running in flight.running:
-            ray.cancel(running, force=True)  # native code heeds no gentler request
+            flight.crew.stop(running)
+        flight.crew.release_idle()
 
 
 class _Flight:
@@ -69,6 +51,7 @@ class _Flight:
         self.phase, self.workers = phase, workers
         travels = bool(os.environ.get("RAY_ADDRESS")) or len(ray.nodes()) > 1
         self.parcel = [ray.put(pack_phase(phase, travels))]  # in a list, so that a worker fetches it once
+        self.crew = (Actors if phase.runs_network else Tasks)(phase.title)
         self.waiting = deque(tasks)
         self.running: dict[Any, Task] = {}
         self.downloading: set[Any] = set()  # those of `running` that have not answered yet
@@ -79,16 +62,17 @@ class _Flight:
 
     def fill(self) -> None:
         if time.monotonic() > self._recount_at:  # a cluster grows and shrinks
-            self._slots = self.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
+            self._slots = self.crew.slots(self.workers)
             self._recount_at = time.monotonic() + SECONDS_BETWEEN_RECOUNTS
         most_downloads = self.phase.downloads.most if self.phase.downloads else self._slots
         fetch = most_downloads < self._slots  # otherwise each task can stream its file
         while self.waiting and len(self.running) < self._slots and len(self.downloading) < most_downloads:
             task = self.waiting.popleft()
             careful = task.key in self.crashes
-            reference = _attempt.options(name=self.phase.title).remote(self.parcel, task, fetch, careful)
+            reference = self.crew.start(self.parcel, task, fetch, careful)
             self.running[reference] = task
             self.downloading.add(reference)
+        self.crew.release_idle()
 
     def outcomes(self) -> Iterator[tuple[Task, Outcome]]:
         """Of the tasks that end within a moment."""
@@ -108,6 +92,7 @@ class _Flight:
             except ray.exceptions.RayError as error:
                 outcome = self._after_loss(task, error)
             del self.running[reference]
+            self.crew.ended(reference, reusable=isinstance(outcome, Commit))
             if outcome is not None:
                 yield task, outcome
 
@@ -121,6 +106,7 @@ class _Flight:
 
     def _after_loss(self, task: Task, error: Exception) -> RunError | None:
         node_died = isinstance(error, ray.exceptions.NodeDiedError | ray.exceptions.ObjectLostError)
+        node_died = node_died or "its node has died" in str(error)  # an actor's error has no such type
         (self.lost_nodes if node_died else self.crashes)[task.key] += 1
         if self.crashes[task.key] >= MOST_CRASHES or self.lost_nodes[task.key] >= MOST_LOST_NODES:
             tries = self.crashes[task.key] + self.lost_nodes[task.key]

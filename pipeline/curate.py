@@ -40,7 +40,7 @@ def curate(job: Job, lease: Lease, executor: Executor = run_here) -> Report:
 
 def read_and_filter(job: Job, phases: Phases) -> tuple[Corpus, list[FailedFile]]:
     fingerprints = job.stage_fingerprints
-    first = list(takewhile(lambda stage: not isinstance(stage, CorpusStage), job.stages))
+    first = list(takewhile(lambda s: not (isinstance(s, CorpusStage) or s.runs_network), job.stages))
     first = [] if job.plan.split_reading else first
     done = fingerprint([fingerprints[name] for name in ("read", *(stage.name for stage in first))])
     corpus, failed = read_files(phases, job.plan, job.recipe.read, first, done, job.max_failed_files)

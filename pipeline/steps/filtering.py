@@ -28,14 +28,19 @@ def filter_corpus(
 ) -> Corpus:
     """Corpus-wide stages only decide. Their decisions are applied in the next per-document pass."""
     waiting: list[Stage] = []
-    for corpus_wide, grouped in groupby(stages, key=lambda stage: isinstance(stage, CorpusStage)):
+    for kind, grouped in groupby(stages, key=_kind_of_pass):
         neighbours = list(grouped)
-        if corpus_wide:
+        if kind == "corpus":
             corpus = _decide_neighbours(phases, corpus, neighbours, fingerprints)  # type: ignore[arg-type]
             waiting = neighbours
         else:
             corpus, waiting = _apply(phases, corpus, waiting + neighbours, fingerprints), []
     return _apply(phases, corpus, waiting, fingerprints) if waiting else corpus
+
+
+def _kind_of_pass(stage: Stage) -> str:
+    """Work for CPUs would leave the GPUs idle, so it does not share a pass with a neural network."""
+    return "corpus" if isinstance(stage, CorpusStage) else "network" if stage.runs_network else "plain"
 
 
 def _decide_neighbours(
@@ -105,7 +110,9 @@ class _Decided(Stage):
 def _apply(phases: Phases, corpus: Corpus, stages: list[Stage], fingerprints: dict[str, str]) -> Corpus:
     state = fingerprint(corpus.fingerprint, [fingerprints[stage.name] for stage in stages])
     shared = Pass(stages, corpus.file_keys, corpus.file_starts)
-    pieces = phases.run("filter", state, _apply_to_part, shared, corpus.tasks())
+    network = _kind_of_pass(stages[-1]) == "network"
+    title = "classify" if network else "filter"
+    pieces = phases.run(title, state, _apply_to_part, shared, corpus.tasks(), runs_network=network)
     parts = [
         Part(piece, part.source, part.first_doc) for part, piece in zip(corpus.parts, pieces, strict=True)
     ]
@@ -119,7 +126,9 @@ def _apply_to_part(attempt: Attempt, stages: Pass, part: Part) -> Piece:
 def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[CorpusStage]) -> Corpus:
     name, state = stage.name, corpus.fingerprint
     shared = (stage, Pass(list(earlier), corpus.file_keys, corpus.file_starts))
-    emitted = phases.run(f"{name} keys", state, _emit_keys, shared, corpus.tasks())
+    emitted = phases.run(
+        f"{name} keys", state, _emit_keys, shared, corpus.tasks(), runs_network=stage.runs_network
+    )
     keys = [piece for piece, _ in emitted]
     corpus = replace(corpus.less([lost for _, lost in emitted]), keys={**corpus.keys, name: keys})
     decisions = decide_keys(phases, state, stage, keys, corpus.records)

@@ -63,6 +63,7 @@ class Phase:
     heartbeats: bool
     hang_seconds: float
     downloads: Downloads | None = None
+    runs_network: bool = False  # a neural one
 
     def heartbeat_path(self, task: Task) -> UPath:
         return self.root / self.folder / f"{task.key}{HEARTBEAT_SUFFIX}"

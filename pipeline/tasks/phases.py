@@ -18,6 +18,7 @@ from pipeline.tasks.progress import StatusBoard
 PHASES = f"{WORK}/phases"
 HEARTBEATS_UP_TO_TASKS = 100  # with more, finished tasks alone move the bar smoothly
 REMOTE_HEARTBEATS_UP_TO_TASKS = 8  # each is a request
+NETWORK_PATIENCE = 10  # times read.hang_seconds: one core takes minutes over a sound batch
 
 Outcome = Commit | Exception
 # Runs the tasks in any order and calls back with each outcome; the callback raises to stop the rest.
@@ -75,6 +76,7 @@ class Phases:
         on_failure: Callable[[Task, Exception], None] | None = None,
         publishes: Sequence[str] = (),
         downloads: Downloads | None = None,
+        runs_network: bool = False,
     ) -> list[Any]:
         """Each task's value. A failure ends the run, unless `on_failure` takes it: its value is then None.
 
@@ -84,7 +86,10 @@ class Phases:
         heartbeats = len(tasks) <= (
             HEARTBEATS_UP_TO_TASKS if storage.is_local(self.root) else REMOTE_HEARTBEATS_UP_TO_TASKS
         )
-        phase = Phase(title, self.root, folder, function, shared, heartbeats, self.hang_seconds, downloads)
+        patience = self.hang_seconds * (NETWORK_PATIENCE if runs_network else 1)
+        phase = Phase(
+            title, self.root, folder, function, shared, heartbeats, patience, downloads, runs_network
+        )
         sizes: dict[str, int] = {}
         for listed in (folder, *publishes):
             sizes |= storage.sizes_under(self.root, listed)
