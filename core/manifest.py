@@ -11,7 +11,16 @@ from core import storage
 from core.errors import RunError, UsageError
 
 FORMAT_VERSION = 1  # of the run folder: manifest, report, status, tables and shards
-RESULT_FOLDERS = ("documents", "ledger", "tokens", "validation", "tokenizer", "insights", "index")
+RESULT_FOLDERS = (
+    "documents",
+    "ledger",
+    "tokens",
+    "validation",
+    "annealing",
+    "tokenizer",
+    "insights",
+    "index",
+)
 
 
 def fingerprint(*parts: Any) -> str:

@@ -35,6 +35,7 @@ class StageYield(pydantic.BaseModel):
     skipped: dict[str, int]  # documents passed on without being fully judged, by cause
     models: list[ModelUsed]
     cpu_seconds: float
+    uncovered_languages: list[str] = []  # of those asked for or kept, the ones that its model or list lacks
 
 
 class GroupYield(pydantic.BaseModel):
@@ -86,5 +87,7 @@ class Report(StoredRecord):
     files_listed: int | None = None  # in the inputs, before --limit
     segments_consulted: int | None = None  # of dedup indexes
     finished: datetime | None = None
+    annealing: SplitYield | None = None
+    annealing_tokens: dict[str, int] = pydantic.Field(default_factory=dict)  # by group
     monitor: MonitorSettings = pydantic.Field(default_factory=MonitorSettings)
     alarms: list[Alarm] = pydantic.Field(default_factory=list)

@@ -4,7 +4,8 @@ import pyarrow as pa
 
 from core.manifest import FORMAT_VERSION, TokenizerInfo
 
-TRAIN, VALIDATION = "tokens", "validation"  # the folders of the two splits
+TRAIN, VALIDATION, ANNEALING = "tokens", "validation", "annealing"  # the folders of the splits
+SPLITS = {"train": TRAIN, "validation": VALIDATION, "annealing": ANNEALING}
 
 
 def format_metadata() -> dict[str, str]:

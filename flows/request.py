@@ -117,8 +117,8 @@ class Request:
         root = storage.locate(call.out)
         storage.check_reachable(root, "--out")
         runs = open_runs(_listed(call.inputs), root)
-        recipe, tokenizer = mix_recipe(runs[0], call.overrides, call.offline)
-        plan = plan_for([str(run.root) for run in runs], documents_of(runs), root, workers=1)
+        recipe, tokenizer = mix_recipe(runs, call.overrides, call.offline)
+        plan = plan_for([str(run.root) for run in runs], documents_of(runs, recipe), root, workers=1)
         return cls(call, root, recipe, plan, inherited=tokenizer)
 
     def job(self) -> Job:

@@ -20,7 +20,7 @@ from flows.reservation.ray_crew import RayCrew
 from flows.reservation.shared_folders import SharedFolders
 from flows.reservation.survey import live_nodes, survey
 from training.config.settings import PretrainSettings
-from training.launch.inputs import local_path
+from training.launch.inputs import annealing_data, local_path
 from training.launch.job import Job
 from training.launch.preflight import Request, preflight
 from training.launch.progress import outcome
@@ -56,7 +56,7 @@ def _shared_folders(stages: Sequence[Request]) -> SharedFolders:
     written = [local_path(name, "--out") for name in (stages[0].data, *(request.out for request in stages))]
     first = stages[0].settings
     annealing = first.anneal.data if isinstance(first, PretrainSettings) and first.anneal else None
-    read = [local_path(annealing, "anneal.data") / Manifest.file_name] if annealing else []
+    read = [annealing_data(annealing)[0] / Manifest.file_name] if annealing else []
     return SharedFolders(written, read)
 
 

@@ -10,7 +10,7 @@ from core.lease import Lease
 from core.ledger import DOCUMENTS, INDEX, LEDGER
 from core.manifest import RESULT_FOLDERS, FailedFile, StoredFile, fingerprint
 from core.report import Report, Timings
-from core.shards import TRAIN, VALIDATION
+from core.shards import ANNEALING, TRAIN, VALIDATION
 from core.status import WORK
 from pipeline.dedup.corpus_stage import CorpusStage
 from pipeline.incremental.segments import write_segment
@@ -50,7 +50,7 @@ def read_and_filter(job: Job, phases: Phases) -> tuple[Corpus, list[FailedFile]]
 def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     started = time.monotonic()
     corpus, failed = read_and_filter(job, phases)
-    sampler, quotas, tokenized = job.sampler, [], []
+    sampler, mixture, tokenized = job.sampler, None, []
     packed = job.tokenizer or (train_tokenizer(phases, corpus, sampler) if sampler else None)
 
     state = fingerprint(corpus.fingerprint, job.stage_fingerprints, packed and packed.checksums)
@@ -62,10 +62,10 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
         corpus = corpus.less([part["casualties"] for part in tokenized])
         if job.fixed_tokenizer and any(part["ids"]["rows"] for part in tokenized):
             fix(job.fixed_tokenizer, sampler.tokenize, packed)
-        quotas = plan_mix(phases, state, sampler, tokenized)
-        files += write_shards(phases, state, sampler, quotas, tokenized, packed.info)
+        mixture = plan_mix(phases, state, sampler, tokenized)
+        files += write_shards(phases, state, mixture, tokenized, packed.info)
         files += [publish(job, f"tokenizer/{name}", content) for name, content in packed.files.items()]
-    written, tally = write_tables(phases, state, corpus, (sampler, quotas) if sampler else None, tokenized)
+    written, tally = write_tables(phases, state, corpus, mixture, tokenized)
     files += [file for part in written for file in part.files]
     files += write_insights(
         phases, state, corpus, written, job.stages, job.recipe.monitor, job.plan.excerpt_one_in
@@ -86,10 +86,12 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
         stages=stages,
         languages=tally.under("language"),
         domains=tally.under("domain"),
-        mix=group_yields(quotas, tally, sampler.mix.max_epochs) if sampler else [],
+        mix=group_yields(mixture.quotas, tally, mixture.sampler.mix.max_epochs) if mixture else [],
         tokenizer=packed.info if packed else None,
         train=split_yield(files, TRAIN),
         validation=split_yield(files, VALIDATION),
+        annealing=split_yield(files, ANNEALING),
+        annealing_tokens=tally.under("annealing"),
         timings=Timings(
             wall_seconds=round(time.monotonic() - started, 3),
             cpu_seconds={phase: round(seconds, 3) for phase, seconds in phases.phase_seconds.items()},
@@ -101,7 +103,7 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     )
     report = with_alarms(job, report)
     lease.check()
-    phases.sweep([DOCUMENTS, LEDGER, INSIGHTS, INDEX, TRAIN, VALIDATION])
+    phases.sweep([DOCUMENTS, LEDGER, INSIGHTS, INDEX, TRAIN, VALIDATION, ANNEALING])
     if job.index and segment:
         job.index.point(job.root, job.plan, segment)
     finish(job, report, files, segment)

@@ -23,7 +23,7 @@ from pipeline.tasks.phases import Phases
 
 WARM_UP_BYTES = 1 << 18
 ONCE_IN_A_RUN = ("train tokenizer", "mix", "merge", "sample", "insights")  # phases that do not grow
-GROWING_RESULTS = ("documents", "ledger", "index", "tokens", "validation")
+GROWING_RESULTS = ("documents", "ledger", "index", "tokens", "validation", "annealing")
 
 
 class _FirstWorkError(Exception):

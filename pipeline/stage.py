@@ -67,6 +67,7 @@ class Stage(Generic[S]):
     settings_type: ClassVar[type[Settings]]
     reasons: ClassVar[Sequence[Reason]] = ()
     runs_network = False  # a neural one: the stage then gets a pass of its own, on actors that hold the GPUs
+    spared_sources: Sequence[str] = ()  # the named sources whose documents it is not shown
 
     def __init__(self, settings: S, offline: bool = False) -> None:
         """Subclasses find and check their files here, so that a mistake shows before any work."""
@@ -76,6 +77,10 @@ class Stage(Generic[S]):
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         """Judge each row on its own. Any batch, an empty one too, gives the same columns and types."""
         raise NotImplementedError
+
+    def covers(self, language: str) -> bool:
+        """Whether its models and lists are fit for the language."""
+        return True
 
     def first_broken(self, measures: Mapping[str, pa.Array]) -> pa.StringArray:
         """Name each row's first reason whose threshold is passed. A null measure passes none."""

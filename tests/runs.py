@@ -87,7 +87,7 @@ def token_rows(out, split="tokens"):
 
 def result_bytes(out):
     """Every file in the result folders, hidden ones too."""
-    folders = ("documents", "ledger", "tokens", "validation", "tokenizer", "insights", "index")
+    folders = ("documents", "ledger", "tokens", "validation", "annealing", "tokenizer", "insights", "index")
     return {str(p.relative_to(out)): p.read_bytes() for folder in folders for p in (out / folder).glob("*")}
 
 

@@ -62,7 +62,7 @@ def _kept(row: Row) -> list[str]:
         lines.append(
             f"in documents/ but not tokens/: the group '{row['mix_group']}' is over its share of the mix"
         )
-    return lines
+    return lines + ["in the annealing split"] * bool(row.get("annealing_group"))
 
 
 def _dropped(row: Row, report: Report) -> list[str]:

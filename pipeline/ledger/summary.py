@@ -16,6 +16,8 @@ from pipeline.steps.rows import FAULTS
 def stage_yields(job: Job, records: int, tally: Tally, seconds: Mapping[str, float]) -> list[StageYield]:
     """`mix` and `tokenize` drop nothing: what the mix leaves out of the shards stays in documents/."""
     stages = {stage.name: stage for stage in job.stages}
+    asked = getattr(job.recipe.settings.get("language"), "keep", "all")
+    languages = sorted(tally.under("language") if asked == "all" else asked)
     yields, entered = [], records
     for name, settings in job.recipe.settings.items():
         stage, dropped = stages.get(name), tally.under("dropped", name)
@@ -35,6 +37,7 @@ def stage_yields(job: Job, records: int, tally: Tally, seconds: Mapping[str, flo
                     ModelUsed(name=file.name, sha256=file.sha256) for file in (stage.files if stage else ())
                 ],
                 cpu_seconds=round(seconds.get(name, 0.0), 3),
+                uncovered_languages=[code for code in languages if stage and not stage.covers(code)],
             )
         )
         entered -= total

@@ -12,7 +12,7 @@ from core.ledger import DOCUMENTS, LEDGER
 from core.manifest import StoredFile
 from pipeline.dedup.lines import REMOVED_LINE, REMOVED_LINES
 from pipeline.insights.excerpts import LINE_CHARACTERS, excerpts
-from pipeline.mixing.mix import Quota, Sampler
+from pipeline.mixing.annealing import Mixture
 from pipeline.mixing.tokenizing import Tokenized
 from pipeline.steps.parts import Corpus, Part
 from pipeline.steps.rows import CONTENT
@@ -24,7 +24,13 @@ DOCUMENTS_FIRST = ("id", "url", "text", "language", "domain")
 INTERNAL = ("html", "content_type", "doc", "position", "excerpt", REMOVED_LINES)
 ONLY_IN_LEDGER = ("stage", "reason", "twin", "twin_run", "error")
 MIX_SCHEMA = pa.schema(
-    {"tokens": pa.int64(), "mix_group": pa.string(), "split": pa.string(), "copies": pa.int64()}
+    {
+        "tokens": pa.int64(),
+        "mix_group": pa.string(),
+        "split": pa.string(),
+        "copies": pa.int64(),
+        "annealing_group": pa.string(),
+    }
 )
 
 
@@ -61,7 +67,7 @@ def write_tables(
     phases: Phases,
     state: str,
     corpus: Corpus,
-    mix: tuple[Sampler, list[Quota]] | None,
+    mix: Mixture | None,
     tokenized: list[Tokenized],
 ) -> tuple[list[WrittenPart], Tally]:
     items = [(part, tokenized[n]["index"] if mix else None) for n, part in enumerate(corpus.parts)]
@@ -80,11 +86,11 @@ def write_tables(
 
 
 def _write_part(
-    attempt: Attempt, mix: tuple[Sampler, list[Quota]] | None, item: tuple[Part, Piece | None]
+    attempt: Attempt, mix: Mixture | None, item: tuple[Part, Piece | None]
 ) -> tuple[dict, dict, Piece, list]:
     part, index_piece = item
     index = read_table(attempt.root, [index_piece] if index_piece else [])
-    fates = _mix_fates(*mix, index) if mix and index else MIX_SCHEMA.empty_table()
+    fates = _mix_fates(mix, index) if mix and index else MIX_SCHEMA.empty_table()
     positions = index["position"] if index else pa.array([], pa.int64())
     tally, name = Tally(), f"part-{attempt.task.key}.parquet"
     with ExitStack() as stack:
@@ -111,11 +117,13 @@ def _removed_lines(table: pa.Table) -> pa.Table:
     )
 
 
-def _mix_fates(sampler: Sampler, quotas: list[Quota], index: pa.Table) -> pa.Table:
-    copies, held_out = sampler.copies(index, quotas), sampler.held_out(index["text_hash"].to_numpy())
+def _mix_fates(mix: Mixture, index: pa.Table) -> pa.Table:
+    sampler = mix.sampler
+    copies, held_out = mix.copies(index), sampler.held_out(index["text_hash"].to_numpy())
     split = pa.array(np.where(held_out, "validation", "train"), mask=~held_out & (copies == 0))
     groups = pa.array(sampler.names).take(sampler.groups(index))
-    return pa.table([index["tokens"], groups, split, copies], MIX_SCHEMA.names).cast(MIX_SCHEMA)
+    columns = [index["tokens"], groups, split, copies, mix.annealing_groups(index)]
+    return pa.table(columns, MIX_SCHEMA.names).cast(MIX_SCHEMA)
 
 
 def _documents(table: pa.Table) -> pa.Table:
@@ -142,3 +150,5 @@ def _count(tally: Tally, table: pa.Table) -> None:
     used = used.append_column("all", pc.multiply(used["tokens"], used["copies"]))
     for row in used.group_by("mix_group", use_threads=False).aggregate([("all", "sum")]).to_pylist():
         tally.counts["tokens", row["mix_group"]] += row["all_sum"]
+    for row in kept.group_by("annealing_group", use_threads=False).aggregate([("tokens", "sum")]).to_pylist():
+        tally.counts["annealing", row["annealing_group"]] += row["tokens_sum"] or 0

@@ -48,6 +48,10 @@ def notes(report: Report) -> list[str]:
     lines += [
         f"{stage.name} did not fully judge: {_skips(stage)}." for stage in report.stages if stage.skipped
     ]
+    lines += _uncovered(report)
+    if report.annealing:
+        groups = ", ".join(f"{name} {tokens:,}" for name, tokens in report.annealing_tokens.items())
+        lines.append(f"The annealing split has {report.annealing.tokens:,} tokens{groups and ': '}{groups}.")
     if any(group.tokens_short for group in report.mix):
         lines.append(
             "The mix is short of some groups. mix.max_epochs repeats them; mix.strict uses less of the rest."
@@ -71,6 +75,14 @@ def headline(report: Report) -> str:
     if report.train and report.validation:
         text += f": {report.train.tokens:,} training and {report.validation.tokens:,} validation tokens"
     return text + "."
+
+
+def _uncovered(report: Report) -> list[str]:
+    stages: dict[str, list[str]] = {}
+    for stage in report.stages:
+        if stage.uncovered_languages:
+            stages.setdefault(", ".join(stage.uncovered_languages), []).append(stage.name)
+    return [f"Languages not covered by {', '.join(names)}: {codes}." for codes, names in stages.items()]
 
 
 def _skips(stage: StageYield) -> str:

@@ -15,7 +15,7 @@ from core.manifest import Manifest
 from core.monitor import MonitorSettings
 from core.report import Report
 from core.user_yaml import spelling
-from pipeline.mixing.settings import TRAINED
+from pipeline.mixing.settings import TRAINED, source_groups
 from pipeline.mixing.tokenizing import PackedTokenizer
 from pipeline.recipes.catalog import SETTINGS
 from pipeline.recipes.recipe import MONITOR, Recipe, override
@@ -52,15 +52,23 @@ def open_runs(folders: Sequence[str], out: UPath) -> list[SourceRun]:
     return runs
 
 
-def documents_of(runs: Sequence[SourceRun]) -> Inputs:
+def documents_of(runs: Sequence[SourceRun], recipe: Recipe) -> Inputs:
     """Ids come from a run's name, not its place, so moving the runs changes no result."""
     files, seen = [], Counter[str]()
     for run in runs:
         name = printable(run.root.name)
+        source = spelling(name) if spelling(name) in recipe.mixed_sources else None
         seen[name] += 1
         name += f"~{seen[name]}" if seen[name] > 1 else ""
         files += [
-            InputFile(f"{name}/{file.path}", str(run.root / file.path), "documents", file.size, file.sha256)
+            InputFile(
+                f"{name}/{file.path}",
+                str(run.root / file.path),
+                "documents",
+                file.size,
+                file.sha256,
+                source_name=source,
+            )
             for file in run.manifest.files
             if file.path.startswith(f"{DOCUMENTS}/")
         ]
@@ -68,9 +76,10 @@ def documents_of(runs: Sequence[SourceRun]) -> Inputs:
 
 
 def mix_recipe(
-    first: SourceRun, overrides: Mapping[str, Any], offline: bool
+    runs: Sequence[SourceRun], overrides: Mapping[str, Any], offline: bool
 ) -> tuple[Recipe, PackedTokenizer | None]:
     """The first run's settings, and its tokenizer unless `overrides` choose another."""
+    first = runs[0]
     theirs = first.report.model_copy(deep=True).settings
     keys = [".".join(map(spelling, key.split(".")[:2])) for key in overrides]
     stages = {"read": {"max_bytes": LARGEST_TEXT}}
@@ -81,6 +90,9 @@ def mix_recipe(
     monitor: dict[str, Any] = {}
     for key, value in overrides.items():
         override(stages | {MONITOR: monitor}, key, value)
+    if "mix" in stages:
+        sources = [name for run in runs for name in run.report.settings["read"].get("sources", ())]
+        stages["mix"] = source_groups(stages["mix"], [*sources, *(spelling(run.root.name) for run in runs)])
     settings = {name: SETTINGS[name].parse(values, name) for name, values in stages.items()}
     recipe = Recipe("mix", settings, MonitorSettings.parse(monitor, MONITOR))
     return recipe, None if own_tokenizer else first.tokenizer()

@@ -27,10 +27,14 @@ class Quota:
     epochs: int
     cut: int
 
+    @property
+    def most_tokens(self) -> int:
+        return min(self.asked, self.available * (self.epochs + 1))
+
 
 @dataclass(frozen=True)
 class Sampler:
-    """Reads index rows: `id_hash`, `text_hash`, `language`, `domain` and `tokens`."""
+    """Reads index rows: `id_hash`, `text_hash`, `language`, `domain`, `source_name`, `score` and `tokens`."""
 
     mix: MixSettings
     tokenize: TokenizeSettings
@@ -46,6 +50,7 @@ class Sampler:
             _among(language, rule.languages)
             & ~_among(language, rule.except_languages)
             & _among(domain, rule.domains)
+            & _among(rows["source_name"], rule.sources)
             for rule in self.mix.rules().values()
         ]
         return np.select(fits, range(len(fits)), len(fits))
@@ -73,7 +78,7 @@ class Sampler:
         available = histogram.sum(axis=1)
         shares = np.array([*(self.mix.shares[name] for name in self.mix.rules()), 0.0])
         shares /= shares.sum()
-        asked, used = allocate(self.mix, self.names, shares, available)
+        asked, used = self._allocate(shares, available)
         epochs, rest = np.divmod(used, np.maximum(available, 1))
 
         below = histogram.cumsum(axis=1) - histogram
@@ -95,6 +100,9 @@ class Sampler:
                 Quota(name, float(shares[n]), int(available[n]), int(asked[n]), int(epochs[n]), cut)
             )
         return quotas
+
+    def _allocate(self, shares: np.ndarray, available: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return allocate(self.mix, self.names, shares, available)
 
     def _candidates(
         self, read_index: Callable[[], Iterator[pa.Table]]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby, islice
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,8 @@ from upath import UPath
 
 from core.hashing import scramble
 from core.manifest import StoredFile, TokenizerInfo
-from core.shards import TRAIN, VALIDATION, shard_schema
+from core.shards import ANNEALING, TRAIN, VALIDATION, shard_schema
+from pipeline.mixing.annealing import BestFirst, Mixture
 from pipeline.mixing.mix import Quota, Sampler
 from pipeline.mixing.tokenizing import Tokenized
 from pipeline.tasks.attempt import Attempt
@@ -22,18 +23,24 @@ from pipeline.tasks.pieces import Piece, gulps, read_batches, read_table
 
 PARTITION_TOKENS = 4_000_000  # sorted in memory
 ROWS_PER_BATCH = 1024
-VALIDATION_KEYS = 1 << 63  # shuffle keys from here up are the validation split's
+SPLIT_KEYS = 1 << 62  # each split has a range of the shuffle's keys that is this wide
 
 
-def plan_mix(phases: Phases, state: str, sampler: Sampler, tokenized: list[Tokenized]) -> list[Quota]:
+def plan_mix(phases: Phases, state: str, sampler: Sampler, tokenized: list[Tokenized]) -> Mixture:
     indexes = [part["index"] for part in tokenized]
-    [quotas] = phases.run("mix", state, _find_quotas, sampler, numbered([indexes], ["the whole corpus"]))
-    return [Quota(**quota) for quota in quotas]
+    [found] = phases.run("mix", state, _find_quotas, sampler, numbered([indexes], ["the whole corpus"]))
+    return Mixture(sampler, *([Quota(**quota) for quota in quotas] for quotas in found))
 
 
-def _find_quotas(attempt: Attempt, sampler: Sampler, indexes: list[Piece]) -> list[dict]:
+def _find_quotas(attempt: Attempt, sampler: Sampler, indexes: list[Piece]) -> list[list[dict]]:
+    def read_index() -> Iterator[pa.Table]:
+        return gulps(read_batches(attempt.root, indexes))
+
     with attempt.timing("mix"):
-        return [asdict(quota) for quota in sampler.quotas(lambda: gulps(read_batches(attempt.root, indexes)))]
+        main = sampler.quotas(read_index)
+        used = sum(min(quota.asked, round(quota.available * sampler.mix.max_epochs)) for quota in main)
+        best = BestFirst.beside(sampler, used)
+        return [list(map(asdict, quotas)) for quotas in (main, best.quotas(read_index) if best else [])]
 
 
 @dataclass(frozen=True)
@@ -48,38 +55,46 @@ class ShardRun:
 
 
 def write_shards(
-    phases: Phases,
-    state: str,
-    sampler: Sampler,
-    quotas: list[Quota],
-    tokenized: list[Tokenized],
-    tokenizer: TokenizerInfo,
+    phases: Phases, state: str, mixture: Mixture, tokenized: list[Tokenized], tokenizer: TokenizerInfo
 ) -> list[StoredFile]:
     pieces = [part["ids"] for part in tokenized]
-    train = sum(min(quota.asked, quota.available * (quota.epochs + 1)) for quota in quotas)
-    validation = sum(piece["tokens"] for piece in pieces) - sum(quota.available for quota in quotas)
-    train_starts = even_starts(train // PARTITION_TOKENS + 1, 0, VALIDATION_KEYS)
-    starts = train_starts + even_starts(validation // PARTITION_TOKENS + 1, VALIDATION_KEYS)
-    partitions = exchange(phases, "shuffle", state, pieces, "key", starts, partial(_deal, sampler, quotas))
+    tokens = {
+        TRAIN: sum(quota.most_tokens for quota in mixture.quotas),
+        VALIDATION: sum(piece["tokens"] for piece in pieces)
+        - sum(quota.available for quota in mixture.quotas),
+    }
+    if mixture.annealing:
+        tokens[ANNEALING] = sum(quota.most_tokens for quota in mixture.annealing)
+    starts = {
+        split: even_starts(count // PARTITION_TOKENS + 1, n * SPLIT_KEYS, (n + 1) * SPLIT_KEYS)
+        for n, (split, count) in enumerate(tokens.items())
+    }
+    first_keys = list(chain.from_iterable(starts.values()))
+    partitions = iter(exchange(phases, "shuffle", state, pieces, "key", first_keys, partial(_deal, mixture)))
 
-    size = sampler.tokenize.shard_tokens
+    size = mixture.sampler.tokenize.shard_tokens
     runs = [
-        *_shard_runs(TRAIN, partitions[: len(train_starts)], size),
-        *_shard_runs(VALIDATION, partitions[len(train_starts) :], size),
+        run
+        for split, own in starts.items()
+        for run in _shard_runs(split, list(islice(partitions, len(own))), size)
     ]
-    written = phases.run("shard", state, _write_run, tokenizer, numbered(runs), publishes=(TRAIN, VALIDATION))
+    written = phases.run("shard", state, _write_run, tokenizer, numbered(runs), publishes=list(tokens))
     return [StoredFile(**file) for files in written for file in files]
 
 
-def _deal(sampler: Sampler, quotas: list[Quota], rows: pa.Table) -> Iterator[pa.Table]:
-    """Each document once for each of its copies, with a key that is its place in the shuffle."""
-    held_out = sampler.held_out(rows["text_hash"].to_numpy())
-    copies = sampler.copies(rows, quotas) + held_out
-    draws, split = sampler.draws(rows), held_out.astype(np.uint64) * np.uint64(VALIDATION_KEYS)
+def _deal(mixture: Mixture, rows: pa.Table) -> Iterator[pa.Table]:
+    """Each document once for each of its copies, with a key that is its place in its split's shuffle."""
+    by_split = (
+        mixture.copies(rows),
+        mixture.sampler.held_out(rows["text_hash"].to_numpy()),
+        mixture.annealing_groups(rows).is_valid().to_numpy(zero_copy_only=False),
+    )
+    draws = mixture.sampler.draws(rows)
     rows = rows.select(["id", "language", "domain", "input_ids", "tokens"])
-    for copy in range(copies.max()):
-        keys = scramble(draws, copy) >> np.uint64(1) | split
-        yield rows.append_column("key", pa.array(keys)).filter(copies > copy)
+    for split, copies in enumerate(by_split):
+        for copy in range(int(copies.max())):
+            keys = scramble(draws, copy) >> np.uint64(2) | np.uint64(split * SPLIT_KEYS)
+            yield rows.append_column("key", pa.array(keys)).filter(copies > copy)
 
 
 def _shard_runs(split: str, partitions: list[list[Piece]], shard_tokens: int) -> Iterator[ShardRun]:

@@ -16,6 +16,7 @@ from upath import UPath
 from core.errors import UsageError
 from core.hashing import hash_strings
 from core.manifest import TokenizerInfo, fingerprint
+from pipeline.mixing.annealing import scores
 from pipeline.mixing.earlier_tokens import EarlierTokens
 from pipeline.mixing.mix import Sampler
 from pipeline.mixing.settings import TokenizeSettings
@@ -26,7 +27,7 @@ from pipeline.tasks.phases import Phases, numbered
 from pipeline.tasks.pieces import Piece, PieceWriter, read_batches
 from tokenizer.vocabulary import Tokenizer
 
-TOKENIZE_VERSION = 1  # raise it when the same documents and settings give other shards
+TOKENIZE_VERSION = 2  # raise it when the same documents and settings give other shards
 TRAINING_BYTES, TRAINING_PARTS = 32 << 20, 64  # a trained tokenizer learns from this much of the corpus
 TRAINING_CHARACTERS_EACH = 200_000
 # The trainer takes about 100 bytes for each byte of a new word, and text without spaces is all new.
@@ -168,6 +169,8 @@ def _tokenize_part(attempt: Attempt, packed: PackedTokenizer, item: tuple[Part, 
                 "position": kept["position"],
                 "language": kept["language"],
                 "domain": kept["domain"],
+                "source_name": kept["source_name"],
+                "score": scores(kept),
                 "id_hash": hash_strings(kept["id"]),
                 "text_hash": kept["text_hash"],
                 "tokens": pc.list_value_length(input_ids),

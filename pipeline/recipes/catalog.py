@@ -28,6 +28,8 @@ STAGES: dict[str, type[Stage]] = {
     )
 }  # fmt: skip
 
+OPTIONAL = ("paragraph_dedup", "semantic_dedup", "decontaminate")  # in their running order
+
 SETTINGS: dict[str, type[Settings]] = {
     "read": ReadSettings,
     **{name: stage.settings_type for name, stage in STAGES.items()},

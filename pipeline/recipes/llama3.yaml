@@ -16,4 +16,5 @@ stages:
   - pii
   - mix:
       shares: {general: 0.50, math: 0.25, code: 0.17, multilingual: 0.08}
+      annealing: {fraction: 0.05, shares: {general: 0.4, math: 0.3, code: 0.3}}
   - tokenize: {tokenizer: cl100k_base}

@@ -1,6 +1,7 @@
 """Read a recipe, apply --set, --only and --skip, and check every setting."""
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +14,16 @@ from core.errors import UsageError
 from core.monitor import INCREMENTAL_DEDUP, TOTAL, MonitorSettings
 from core.user_yaml import read_yaml, spelling
 from pipeline.dedup.corpus_stage import CorpusStage
-from pipeline.mixing.settings import TRAINED
-from pipeline.recipes.catalog import SETTINGS, STAGES
-from pipeline.sources.settings import ReadSettings
+from pipeline.filters.own import OwnSettings, OwnStage, installed_stages
+from pipeline.mixing.settings import TRAINED, MixSettings, source_groups
+from pipeline.recipes.catalog import OPTIONAL, SETTINGS, STAGES
+from pipeline.sources.settings import WEB_FILTERS, ReadSettings
 from pipeline.stage import Stage
 
 BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.yaml")}
 MONITOR = "monitor"
 ALWAYS_RUN = ("read", "extract")
+RESERVED = {*SETTINGS, MONITOR, TOTAL, "takedown", "pretrain", "sft", "reward", "dpo", "ppo", "grpo"}
 LAYOUT = "A recipe is `stages:` and then a list such as `- gopher` or `- gopher: {min_words: 20}`."
 
 
@@ -33,6 +36,22 @@ class Recipe:
     @property
     def read(self) -> ReadSettings:
         return cast(ReadSettings, self.settings["read"])
+
+    @property
+    def mixed_sources(self) -> set[str]:
+        return mix.sources if isinstance(mix := self.settings.get("mix"), MixSettings) else set()
+
+    def stages(self, offline: bool) -> list[Stage]:
+        """Those that judge documents. Fetches the models that are missing."""
+        stages = [
+            OwnStage(name, values) if isinstance(values, OwnSettings) else STAGES[name](values, offline)
+            for name, values in self.settings.items()
+            if name in STAGES or name not in SETTINGS
+        ]
+        for stage in stages:
+            sources = self.read.sources.items()
+            stage.spared_sources = [name for name, own in sources if own.inputs and stage.name in own.skip]
+        return stages
 
     def resolved(self) -> dict[str, dict[str, Any]]:
         return {name: settings.model_dump(mode="json") for name, settings in self.settings.items()}
@@ -62,11 +81,37 @@ def load_recipe(
     if has_index:
         stages, only = _with_incremental_dedup(stages), None if only is None else [*only, INCREMENTAL_DEDUP]
     for key, value in (overrides or {}).items():
+        stages = _with_optional(stages, spelling(key.partition(".")[0]))
         override(stages | {MONITOR: monitor}, key, value)
-    settings = {name: SETTINGS[name].parse(values, name) for name, values in stages.items()}
+    if "mix" in stages:
+        stages["mix"] = source_groups(stages["mix"], ReadSettings.parse(stages["read"], "read").sources)
+    settings = {name: SETTINGS.get(name, OwnSettings).parse(values, name) for name, values in stages.items()}
     chosen = _choose(list(stages), only, skip)
     title = built_in.stem if built_in else Path(recipe).name
-    return Recipe(title, {name: settings[name] for name in chosen}, _monitor(monitor, list(stages)))
+    loaded = Recipe(title, {name: settings[name] for name in chosen}, _monitor(monitor, list(stages)))
+    _check_sources(loaded, list(stages))
+    return loaded
+
+
+def _with_optional(stages: dict[str, dict[str, Any]], name: str) -> dict[str, dict[str, Any]]:
+    """Giving one of these stages a setting adds it, after the recipe's other filters."""
+    if name in stages or name not in OPTIONAL:
+        return stages
+    later = [*OPTIONAL[OPTIONAL.index(name) :], "mix", "tokenize"]
+    names = list(stages)
+    names.insert(min(names.index(other) for other in later if other in stages), name)
+    return {name: stages.get(name, {}) for name in names}
+
+
+def _check_sources(recipe: Recipe, stages: list[str]) -> None:
+    for name, source in recipe.read.sources.items():
+        skippable = {*STAGES, *WEB_FILTERS, *stages} - {*ALWAYS_RUN, "mix", "tokenize"}
+        for stage in set(source.skip) - skippable:
+            raise UsageError(f"read.sources.{name}.skip: {unknown_name('filter', stage, skippable)}")
+        if source.inputs and "mix" in recipe.settings and name not in recipe.mixed_sources:
+            raise UsageError(f"the source '{name}' has no share. Add --set mix.shares.{name}=0.1.")
+    for name in recipe.mixed_sources - recipe.read.sources.keys():
+        raise UsageError(f"mix.groups: {unknown_name('source', name, recipe.read.sources)}")
 
 
 def _with_incremental_dedup(stages: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -116,11 +161,20 @@ def _read_entry(entry: Any, where: str) -> tuple[str, dict[str, Any]]:
         raise UsageError(
             f"{where}: '{MONITOR}' is not a stage. Write it as a key of its own, beside `stages:`."
         )
-    if spelling(name) not in SETTINGS:
-        raise UsageError(f"{where}: {unknown_name('stage', str(name), SETTINGS)}")
     if not isinstance(values, dict | None):
         raise UsageError(f"{where}: the settings of '{name}' are not `key: value` pairs. {LAYOUT}")
-    return spelling(name), {spelling(key): value for key, value in (values or {}).items()}
+    values = {spelling(key): value for key, value in (values or {}).items()}
+    if spelling(name) in SETTINGS:
+        return spelling(name), values
+    if str(name).lower().endswith(".py"):
+        name, values = Path(name).stem, {"file": name} | values
+    if not values.get("file") and spelling(name) not in installed_stages():
+        raise UsageError(f"{where}: {unknown_name('stage', str(name), [*SETTINGS, *installed_stages()])}")
+    if spelling(name) in RESERVED or not re.fullmatch(r"[a-z]\w*", spelling(name), re.ASCII):
+        raise UsageError(
+            f"{where}: your own stage cannot be called '{name}'. Write `- my_stage: {{file: ...}}`."
+        )
+    return spelling(name), values
 
 
 def _in_running_order(stages: dict[str, dict[str, Any]], path: Path) -> dict[str, dict[str, Any]]:
@@ -158,7 +212,11 @@ def override(stages: dict[str, dict[str, Any]], key: str, value: Any) -> None:
     if len(path) > 1 and (field := SETTINGS.get(stage, MonitorSettings).model_fields.get(path[0])):
         values.setdefault(path[0], field.get_default(call_default_factory=True))
     for step in path[:-1]:
-        values = values.setdefault(step, {})
+        if values.get(step) is None:
+            values[step] = {}
+        elif stage == "read" and isinstance(values[step], str | list):  # a source, given as its inputs alone
+            values[step] = {"inputs": values[step]}
+        values = values[step]
         if not isinstance(values, dict):
             raise UsageError(f"--set {key}: '{step}' is a single value, with no keys below it.")
     values[path[-1]] = value

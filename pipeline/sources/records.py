@@ -16,6 +16,12 @@ class InputFile:
     stamp: str | None = None  # changes when the content may have; None for Common Crawl's, which never do
     copy: str | None = None  # a local file that holds its bytes
     head_bytes: int | None = None  # read only about this much of it, as a sample
+    source_name: str | None = None  # of the named source that it belongs to
+
+    @property
+    def identity(self) -> tuple:
+        """With its path, all that decides its records."""
+        return self.size, self.stamp, self.source_name
 
 
 @dataclass(slots=True)
@@ -31,9 +37,10 @@ class Record:
     html: bytes | None = None
     text: str | None = None
     reason: str | None = None
-    language: str | None = None  # these three only from a run's documents
+    language: str | None = None  # these four only from a run's documents
     domain: str | None = None
     line_kinds: str | None = None
+    source_name: str | None = None
 
 
 class CutFileError(RunError):

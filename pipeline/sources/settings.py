@@ -1,16 +1,41 @@
 """The settings under `read`."""
 
 import random
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PlainSerializer, StringConstraints, model_validator
 
-from core.config import Settings
+from core.config import Settings, listed
+from core.user_yaml import spelling
+from pipeline.sources.uris import shown
 
 HANG_SECONDS = 300.0
 JITTER = 0.25  # waits only ever grow by it, so that the stated minimum holds
 
+# They are tuned to web pages: a book is too long for `gopher`, and an encyclopedia repeats its headings.
+WEB_FILTERS = [
+    "line_dedup", "sites", "token_kl", "repetition", "ngram_coverage", "gopher", "c4", "fineweb",
+    "refinedweb", "dirty_words", "quality",
+]  # fmt: skip
+Spelled = Annotated[str, BeforeValidator(spelling), StringConstraints(pattern=r"^\w+$")]
+
+
+class NamedSource(Settings):
+    inputs: Annotated[list[Annotated[str, PlainSerializer(shown)]], BeforeValidator(listed)] = Field(
+        [], description="Files, folders, globs or URLs"
+    )
+    skip: Annotated[list[Spelled], BeforeValidator(listed)] = Field(
+        WEB_FILTERS, description="The stages that pass its documents unjudged"
+    )
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _inputs_alone(cls, values: Any, validate: Any) -> Any:
+        return validate({"inputs": values or []} if isinstance(values, str | list | None) else values)
+
 
 class ReadSettings(Settings):
+    sources: dict[Spelled, NamedSource] = Field({}, description="Inputs that are not the web, by name")
     max_bytes: int = Field(
         16 << 20, ge=1, le=1 << 30, description="The largest page, text or JSONL line, once decompressed"
     )

@@ -13,7 +13,7 @@ from core.manifest import fingerprint
 from pipeline.dedup.corpus_stage import CorpusStage
 from pipeline.stage import Outcome, Stage
 from pipeline.steps.parts import Casualty, Corpus, Part, id_of
-from pipeline.steps.rows import alive, apply_stages, on_survivors
+from pipeline.steps.rows import alive, apply_stages, on_survivors, unspared
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.exchange import even_starts, exchange
 from pipeline.tasks.phases import Phases, numbered
@@ -97,6 +97,7 @@ class _Decided(Stage):
 
     def __init__(self, stage: CorpusStage, decisions: pa.Table | None) -> None:
         self.name = stage.name  # type: ignore[misc]
+        self.spared_sources = stage.spared_sources
         self.stage = stage
         self.decisions = decisions
 
@@ -168,7 +169,7 @@ def _emit_keys(
 
     def keys(batch: pa.RecordBatch) -> pa.RecordBatch:
         with attempt.timing(stage.name):
-            return on_survivors(attempt, stage.name, stage.keys, alive(batch), casualties)[1]
+            return on_survivors(attempt, stage.name, stage.keys, unspared(stage, alive(batch)), casualties)[1]
 
     batches = (batch for table in earlier.tables(attempt, part) for batch in table.to_batches())
     piece = write_piece(attempt, "keys", map(keys, batches))

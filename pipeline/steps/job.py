@@ -20,14 +20,13 @@ from pipeline.mixing.fixed_tokenizer import load_fixed
 from pipeline.mixing.mix import EVERYTHING, Sampler
 from pipeline.mixing.settings import TRAINED, MixSettings, TokenizeSettings
 from pipeline.mixing.tokenizing import TOKENIZE_VERSION, PackedTokenizer, id_type, pack
-from pipeline.recipes.catalog import STAGES
 from pipeline.recipes.recipe import Recipe
 from pipeline.stage import Stage
 from pipeline.steps.plan import RESULT_FILES, Plan
 from pipeline.tasks.progress import save_status
 from tokenizer.vocabulary import Tokenizer
 
-READ_VERSION, MIX_VERSION = 2, 1  # raise one when its output changes
+READ_VERSION, MIX_VERSION = 3, 2  # raise one when its output changes
 # They change no result.
 NETWORK_SETTINGS = {
     "retries", "dead_retries", "backoff_seconds", "max_backoff_seconds", "timeout_seconds", "max_downloads",
@@ -59,7 +58,7 @@ class Job:
         inherited: PackedTokenizer | None = None,
     ) -> "Job":
         """Fetches the models that are missing. `inherited` stands in for the recipe's tokenizer."""
-        stages = [STAGES[name](values, offline) for name, values in recipe.settings.items() if name in STAGES]
+        stages = recipe.stages(offline)
         for stage in stages:
             if isinstance(stage, IncrementalDedup) and index:
                 stage.consult(index.segments)
@@ -85,14 +84,18 @@ class Job:
         """Of each stage alone: its version, its settings and the content of its model files."""
         settings = self.recipe.resolved()
         settings["read"] = {
-            key: value for key, value in settings["read"].items() if key not in NETWORK_SETTINGS
+            key: value for key, value in settings["read"].items() if key not in {*NETWORK_SETTINGS, "sources"}
         }
         # A run that trains its series' tokenizer is the same run once that is stored.
         tokenizer = None if self.fixed_tokenizer and not self.names_tokenizer else self.tokenizer
         versions: dict[str, object] = {
             "read": [FORMAT_VERSION, READ_VERSION],
             **{
-                stage.name: [stage.version, [(file.name, file.sha256) for file in stage.files]]
+                stage.name: [
+                    stage.version,
+                    [(file.name, file.sha256) for file in stage.files],
+                    stage.spared_sources,
+                ]
                 for stage in self.stages
             },
             "mix": MIX_VERSION,

@@ -13,6 +13,7 @@ from core.errors import UsageError
 from core.manifest import FORMAT_VERSION, RESULT_FOLDERS, IndexPins, fingerprint
 from core.status import WORK
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
+from pipeline.sources.named import with_named_sources
 from pipeline.sources.records import InputFile
 from pipeline.sources.resolve import Inputs, resolve_inputs
 from pipeline.sources.settings import ReadSettings
@@ -68,7 +69,7 @@ class Plan:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint([(file.path, file.size, file.stamp) for file in self.files])
+        return fingerprint([(file.path, *file.identity) for file in self.files])
 
     def save(self, root: UPath, pins: IndexPins | None) -> None:
         record = {
@@ -96,8 +97,8 @@ def make_plan(
     stored = _stored_plan(root)
     ours = tuple(f"{folder}/" for folder in (*indexes, *(root / name for name in (WORK, *RESULT_FOLDERS))))
     real_folder = functools.cache(lambda folder: folder if "://" in folder else os.path.realpath(folder))
-    found = resolve_inputs(
-        inputs,
+    resolve = functools.partial(
+        resolve_inputs,
         mirror=mirror,
         limit=limit,
         offline=offline,
@@ -105,7 +106,9 @@ def make_plan(
         settings=settings,
         is_result=lambda uri: f"{real_folder(uri.rpartition('/')[0])}/".startswith(ours),
     )
+    found = with_named_sources(resolve(inputs), settings.sources, resolve)
     named = [found.latest if found.latest and name.lower() == "latest" else shown(name) for name in inputs]
+    named += [f"{name}: {shown(one)}" for name, source in settings.sources.items() for one in source.inputs]
     return plan_for(named, found, root, workers, stored)
 
 

@@ -43,6 +43,7 @@ SCHEMA = pa.schema(
         "twin": pa.string(),
         "date": pa.timestamp("us", "UTC"),
         "source_id": pa.string(),
+        "source_name": pa.string(),
         "error": pa.string(),
         "position": pa.int64(),
         "content_type": pa.string(),
@@ -78,9 +79,7 @@ def read_files(
 
     usual_bytes = plan.estimated_bytes / len(plan.files)
     reading = Reading(settings, stages, plan.part_bytes, usual_bytes, plan.excerpt_one_in)
-    tasks = [
-        Task(f"{file_key(file)}-{fingerprint(file.size, file.stamp)}", file.path, file) for file in plan.files
-    ]
+    tasks = [Task(f"{file_key(file)}-{fingerprint(*file.identity)}", file.path, file) for file in plan.files]
     done = fingerprint(done, plan.part_bytes, plan.excerpt_one_in)
     most = settings.max_downloads or plan.download_limit
     downloads = Downloads(most, partial(downloaded, settings=settings)) if most else None
@@ -179,5 +178,6 @@ def _to_batch(records: list[Record], file: InputFile, first: int) -> pa.RecordBa
     columns["id"] = [document_id(key, position) for position in positions]
     columns["position"] = list(positions)
     columns["source"] = [file.path] * len(records)
+    columns["source_name"] = [record.source_name or file.source_name for record in records]
     columns["stage"] = ["read" if record.reason else None for record in records]
     return pa.record_batch(columns, SCHEMA)

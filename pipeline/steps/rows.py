@@ -32,7 +32,7 @@ def apply_stages(attempt: Attempt, batch: pa.RecordBatch, stages: Iterable[Stage
     for stage in stages:
         texts = batch["text"]
         with attempt.timing(stage.name):
-            batch = _judge(attempt.guard, stage, batch)
+            batch = (_judge_unspared if stage.spared_sources else _judge)(attempt.guard, stage, batch)
         attempt.count_fates(stage.name, batch["reason"])
         if batch["reason"].null_count < len(batch):
             dropped.append(_dropped(batch, texts))
@@ -52,6 +52,25 @@ def _dropped(judged: pa.RecordBatch, received: pa.StringArray) -> pa.RecordBatch
 
 def _without_content(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.select([name for name in batch.column_names if name not in CONTENT])
+
+
+def unspared(stage: Stage, batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.filter(pc.invert(_is_spared(stage, batch))) if stage.spared_sources else batch
+
+
+def _is_spared(stage: Stage, batch: pa.RecordBatch) -> pa.BooleanArray:
+    return pc.is_in(batch["source_name"], pa.array(stage.spared_sources, pa.string()))
+
+
+def _judge_unspared(guard: Guard, stage: Stage, batch: pa.RecordBatch) -> pa.RecordBatch:
+    spared = batch.filter(_is_spared(stage, batch))
+    why = pc.binary_join_element_wise("source", spared["source_name"], ":")
+    tables = [
+        pa.table(_judge(guard, stage, unspared(stage, batch))),
+        pa.table(spared.append_column(f"{stage.name}_skipped", why)),
+    ]
+    whole = pa.concat_tables(tables, promote_options="default").sort_by("position")
+    return pa.record_batch([column.combine_chunks() for column in whole.columns], whole.schema)
 
 
 def _judge(guard: Guard, stage: Stage, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -112,7 +112,7 @@ class Phase(Settings):
 
 class Anneal(Settings):
     tokens: Count = Field(description="the run's last tokens, over which the rate falls linearly to 0")
-    data: str | None = Field(None, description="a run folder with a better mix; null goes on with --data")
+    data: str | None = Field(None, description="RUN/annealing, or a run with a better mix; null is --data")
     checkpoints: int = Field(4, gt=0, description="evenly spaced weights whose average is the result")
 
 

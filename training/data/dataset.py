@@ -13,12 +13,10 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from core.config import unknown_name
 from core.errors import UsageError
-from core.shards import TRAIN, VALIDATION
+from core.shards import SPLITS
 from tokenizer.vocabulary import Tokenizer
 from training.data.stream import TokenStream
 from training.ops.cross_entropy import IGNORED
-
-_SPLITS = {"train": TRAIN, "validation": VALIDATION}
 
 
 class TokenDataset(IterableDataset[dict[str, Tensor]]):
@@ -45,10 +43,10 @@ class TokenDataset(IterableDataset[dict[str, Tensor]]):
         for name, value, least in (("length", length, 2), ("batch_size", batch_size, 1), ("start", start, 0)):
             if not isinstance(value, int | np.integer) or value < least:
                 raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-        if split not in _SPLITS:
-            raise UsageError(unknown_name("split", split, _SPLITS))
+        if split not in SPLITS:
+            raise UsageError(unknown_name("split", split, SPLITS))
         self._length, self._batch_size, self._start = int(length), int(batch_size), int(start)
-        self._stream = TokenStream(Path(folder), _SPLITS[split], seed)
+        self._stream = TokenStream(Path(folder), SPLITS[split], seed)
         self.tokens = self._stream.tokens  # in one pass
         if not self.tokens:
             raise UsageError(f"the {split} split of {folder} holds no tokens. Curate more input.")

@@ -10,23 +10,27 @@ from upath import UPath
 from core.errors import RunError, UsageError
 from core.manifest import Manifest
 from core.report import Report
+from core.shards import ANNEALING, TRAIN
 from training.accounts.record import DataUsed
 from training.data.stream import TokenStream
 
 
-def unique_tokens(folder: Path) -> int:
-    """In the training split, with a document that the mix repeats counted once."""
-    return sum(min(group.tokens_used, group.tokens_available) for group in _report(folder).mix)
+def unique_tokens(folder: Path, split: str = TRAIN) -> int:
+    """With a document that the mix repeats counted once."""
+    report = _report(folder)
+    if split == ANNEALING:
+        return report.annealing.tokens if report.annealing else 0
+    return sum(min(group.tokens_used, group.tokens_available) for group in report.mix)
 
 
-def describe_run(folder: Path, tokens_trained: int) -> DataUsed:
-    stream = TokenStream(folder)
+def describe_run(folder: Path, tokens_trained: int, split: str = TRAIN) -> DataUsed:
+    stream = TokenStream(folder, split)
     report = _report(stream.folder)
     return DataUsed(
-        path=str(stream.folder),
+        path=str(stream.folder if split == TRAIN else stream.folder / split),
         fingerprint=stream.fingerprint,
         tokens=tokens_trained,
-        epochs=tokens_trained / max(unique_tokens(stream.folder), 1),
+        epochs=tokens_trained / max(unique_tokens(stream.folder, split), 1),
         recipe=report.recipe,
         inputs=report.inputs,  # stored without passwords and signed queries
         languages=report.languages,

@@ -17,7 +17,8 @@ from upath import UPath
 from core import storage
 from core.config import user_path
 from core.errors import UsageError
-from core.shards import VALIDATION
+from core.manifest import Manifest
+from core.shards import ANNEALING, TRAIN, VALIDATION
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import DataUsed
 from training.config.schedule import Schedule
@@ -48,11 +49,19 @@ def local_path(name: str, flag: str) -> Path:
     return user_path(name).resolve()
 
 
+def annealing_data(name: str) -> tuple[Path, str]:
+    """The run folder and its split: `RUN/annealing` names that split, and `RUN` the training split."""
+    path = local_path(name, "anneal.data")
+    is_split = path.name == ANNEALING and not (path / Manifest.file_name).exists()
+    return (path.parent, ANNEALING) if is_split else (path, TRAIN)
+
+
 def token_inputs(folder: Path, settings: PretrainSettings, tokenizer: Tokenizer | None, yes: bool) -> Inputs:
     """`tokenizer` is the starting model's."""
     main = annealing = _checked_stream(folder, settings.seed)
     if settings.anneal and settings.anneal.data:
-        annealing = _checked_stream(local_path(settings.anneal.data, "anneal.data"), settings.seed)
+        run, split = annealing_data(settings.anneal.data)
+        annealing = _checked_stream(run, settings.seed, split)
     if annealing.tokenizer.fingerprint != main.tokenizer.fingerprint:
         raise _other_tokenizer(annealing.folder, f"that of {folder}", f"{folder}/tokenizer")
     if tokenizer and not tokenizer.reads_shards_of(main.tokenizer.fingerprint):
@@ -69,7 +78,8 @@ def token_inputs(folder: Path, settings: PretrainSettings, tokenizer: Tokenizer 
         used = [describe_run(folder, schedule.amount())]
     else:
         used = [
-            describe_run(stream.folder, schedule.amount(stream is annealing)) for stream in (main, annealing)
+            describe_run(stream.folder, schedule.amount(stream is annealing), stream.split)
+            for stream in (main, annealing)
         ]
     for data in used:
         implied = f"{data.tokens:,} tokens are {data.epochs:,.3f} epochs of {data.path}"
@@ -144,11 +154,12 @@ def chat_inputs(file: Path, settings: ChatSettings, tokenizer: Tokenizer, out: P
                 shutil.copyfileobj(stream, copy)
 
 
-def _checked_stream(folder: Path, seed: int) -> TokenStream:
-    stream = TokenStream(folder, seed=seed)
+def _checked_stream(folder: Path, seed: int, split: str = TRAIN) -> TokenStream:
+    stream = TokenStream(folder, split, seed)
     stream.verify()
     if not stream.tokens:
-        raise UsageError(f"{folder} holds no training tokens. `crawlmill report` shows what dropped them.")
+        kind = "training" if split == TRAIN else split
+        raise UsageError(f"{folder} holds no {kind} tokens. `crawlmill report` shows what dropped them.")
     return stream
 
 

@@ -15,7 +15,7 @@ from pipeline.sources.settings import ReadSettings
 from pipeline.sources.uris import is_http
 
 HTML_FIELD, ID_FIELD, NESTED_FIELD = "html", "id", "metadata"
-LABELS = ("language", "domain", "line_kinds")
+LABELS = ("language", "domain", "line_kinds", "source_name")
 MAX_FIELDS_NAMED = 30
 BATCH_BYTES, MAX_BATCH_ROWS = 4 << 20, 256
 
