@@ -75,3 +75,10 @@ def test_a_local_copy_replaces_no_file_of_the_users(other, tmp_path):
     (tmp_path / "README.md").write_text("mine")
     with pytest.raises(UsageError, match="has other files"):
         copy_shards(locate(other), tmp_path)
+
+
+def test_a_runs_name_is_a_group_with_its_own_share(sample_run, other, tmp_path):
+    report = mix([sample_run, other], tmp_path, **{"mix.shares": {"web": 1, "out": 0}, "mix.annealing": None})
+    sources = {row["id"]: row["source_name"] for row in documents(tmp_path)}
+    assert {sources[row["id"]] for row in token_rows(tmp_path)} == {None}
+    assert [(group.name, group.tokens_used > 0) for group in report.mix] == [("out", False), ("web", True)]

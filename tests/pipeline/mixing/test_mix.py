@@ -21,6 +21,7 @@ def index_of(lengths_by_group):
         {
             "language": language,
             "domain": domain,
+            "source_name": pa.nulls(len(rows), pa.string()),
             "tokens": tokens,
             "id_hash": hashes[0],
             "text_hash": hashes[1],
@@ -48,6 +49,9 @@ def tokens_used(index, **settings):
         ([900, 25, 900, 900], {"strict": True}, [500, 250, 170, 80, 0]),
         ([900, 25, 900, 900], {"strict": True, "max_epochs": 2}, [1000, 500, 340, 160, 0]),
         ([30, 90, 90, 90], {"shares": {"general": 75, "code": 25}}, [300, 100, 0]),
+        # A language's code is a group. `multilingual` and `web` take what the narrower ones leave.
+        ([90, 90, 90, 20], {"shares": {"multilingual": 1, "de": 2, "math": 1}}, [100, 200, 0, 0]),
+        ([10, 90, 10, 10], {"shares": {"web": 3, "math": 1}}, [100, 300, 0]),
         (
             [30, 9, 90, 90],
             {"shares": {"general": 3, "x": 1}, "groups": {"x": {"languages": ["DE"]}}},

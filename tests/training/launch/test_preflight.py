@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from core.errors import UsageError
-from tests.runs import write_jsonl
+from tests.runs import token_rows, write_jsonl
 from tests.training import runs
 from tests.training.shards import write_run
 from tokenizer.vocabulary import Tokenizer
@@ -177,3 +177,10 @@ def test_ranks_share_the_cores_up_to_the_users_limit(data, tmp_path, monkeypatch
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     job = runs.job_for(data, tmp_path / "out", ranks=2, hardware=Hardware("cpu", "CPU", 8, 10**10))
     assert (job.threads, job.devices) == (threads, 2 * threads)
+
+
+def test_annealing_reads_a_runs_annealing_split(sample_run, tmp_path):
+    anneal = {"tokens": 160, "data": str(sample_run / "annealing")}
+    _, used = runs.job_for(sample_run, tmp_path / "out", anneal=anneal).data
+    in_split = sum(len(row["input_ids"]) for row in token_rows(sample_run, "annealing"))
+    assert (used.path, used.epochs) == (anneal["data"], pytest.approx(160 / in_split))
