@@ -24,6 +24,11 @@ class CorpusStage(Stage[S]):
     # A last step over the decisions of all partitions, given the number of records in the run.
     combine: Callable[[Iterator[pa.RecordBatch], int], Iterator[pa.RecordBatch]] | None = None
 
+    @property
+    def reads_text_twice(self) -> bool:
+        """Whether `apply_decisions` reads the text. If not, it may decide before a neighbour rewrites it."""
+        return self.rewrites_text
+
     def keys(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         raise NotImplementedError
 
@@ -40,6 +45,22 @@ class CorpusStage(Stage[S]):
             sql.register("incoming", keys)
             sql.execute("CREATE TABLE keys AS FROM incoming")
             yield from sql.sql(self.decision_query()).to_arrow_reader(1 << 16)
+
+
+class SummaryStage(CorpusStage[S]):
+    """Judges each document against a small summary of them all, which it gets as its `decisions`.
+
+    Its keys have the columns `key` and `count`, and name no document. They are added up by key and
+    held in one task's memory, so the stage must bound how many different ones there are.
+    """
+
+    @property
+    def reads_text_twice(self) -> bool:
+        return True
+
+    def summarize(self, totals: pa.Table) -> pa.Table:
+        """`totals` has each key once, in order."""
+        raise NotImplementedError
 
 
 def decided(batch: pa.RecordBatch, decisions: pa.Table | None, column: str, kind: pa.DataType) -> pa.Array:

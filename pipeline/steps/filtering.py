@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from core.manifest import fingerprint
-from pipeline.dedup.corpus_stage import CorpusStage
+from pipeline.dedup.corpus_stage import CorpusStage, SummaryStage
 from pipeline.stage import Outcome, Stage
 from pipeline.steps.parts import Casualty, Corpus, Part, id_of
 from pipeline.steps.rows import alive, apply_stages, on_survivors, unspared
+from pipeline.steps.summing import summarize, summed
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.exchange import even_starts, exchange
 from pipeline.tasks.phases import Phases, numbered
@@ -46,16 +47,25 @@ def _kind_of_pass(stage: Stage) -> str:
 def _decide_neighbours(
     phases: Phases, corpus: Corpus, stages: list[CorpusStage], fingerprints: dict[str, str]
 ) -> Corpus:
-    """Those that drop documents decide first, on unchanged text. So a line counts once per cluster.
-
-    What other runs hold is dropped last, or the few new pages of a site would keep its boilerplate.
-    """
-    earlier: list[CorpusStage] = []
-    for stage in sorted(stages, key=lambda stage: (stage.looks_outside, stage.rewrites_text)):
+    """Each decides on what those before it leave. What other runs hold is found by the unchanged text."""
+    decided: list[CorpusStage] = []
+    for stage in _deciding_order(stages):
+        earlier = [other for other in decided if not (stage.looks_outside and other.reads_text_twice)]
         state = fingerprint(corpus.fingerprint, fingerprints[stage.name])
         corpus = _decide(phases, replace(corpus, fingerprint=state), stage, earlier)
-        earlier = earlier if stage.rewrites_text else [*earlier, stage]
+        decided.append(stage)
     return corpus
+
+
+def _deciding_order(stages: list[CorpusStage]) -> list[CorpusStage]:
+    """The recipe's, but those that only drop documents go before any that rewrites text.
+
+    So a line counts once per cluster. Those that read the text twice keep their order, and so meet the
+    same text both times. What other runs hold goes last, or a site's new pages would keep its boilerplate.
+    """
+    first = next((n for n, stage in enumerate(stages) if stage.rewrites_text), len(stages))
+    ordered = stages[:first] + sorted(stages[first:], key=lambda stage: stage.reads_text_twice)
+    return sorted(ordered, key=lambda stage: stage.looks_outside)
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,7 @@ class Pass:
 
     def tables(self, attempt: Attempt, part: Part) -> Iterator[pa.Table]:
         stages = [
-            _Decided(stage, self._decisions(attempt.root, part, stage))
+            _Decided(stage, self._decisions(attempt.root, part, stage), self.file_keys, self.file_starts)
             if isinstance(stage, CorpusStage)
             else stage
             for stage in self.stages
@@ -78,14 +88,9 @@ class Pass:
 
     def _decisions(self, root: UPath, part: Part, stage: CorpusStage) -> pa.Table | None:
         table = read_table(root, part.decisions[stage.name])
-        if table is None:
-            return None
-        table = table.filter(_between(part.first_doc, part.first_doc + part.piece["rows"] - 1))
-        if "twin" not in table.column_names:
+        if table is None or isinstance(stage, SummaryStage):
             return table
-        twins = table["twin"].to_pylist()
-        ids = [None if doc is None else id_of(doc, self.file_keys, self.file_starts) for doc in twins]
-        return table.drop_columns("twin").append_column("twin", pa.array(ids, pa.string()))
+        return table.filter(_between(part.first_doc, part.first_doc + part.piece["rows"] - 1))
 
 
 def _between(first: int, last: int) -> pc.Expression:
@@ -95,17 +100,29 @@ def _between(first: int, last: int) -> pc.Expression:
 class _Decided(Stage):
     """A corpus-wide stage with one part's decisions, which makes it a per-document stage."""
 
-    def __init__(self, stage: CorpusStage, decisions: pa.Table | None) -> None:
+    def __init__(
+        self, stage: CorpusStage, decisions: pa.Table | None, file_keys: list[str], file_starts: list[int]
+    ) -> None:
         self.name = stage.name  # type: ignore[misc]
         self.spared_sources = stage.spared_sources
         self.stage = stage
         self.decisions = decisions
+        self.numbering = (file_keys, file_starts)
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         if self.decisions is None or not len(batch):
             return self.stage.apply_decisions(batch, None)
+        if isinstance(self.stage, SummaryStage):
+            return self.stage.apply_decisions(batch, self.decisions)
         nearby = self.decisions.filter(_between(batch["doc"][0].as_py(), batch["doc"][-1].as_py()))
-        return self.stage.apply_decisions(batch, nearby if len(nearby) else None)
+        return self.stage.apply_decisions(batch, self._with_twins_named(nearby) if len(nearby) else None)
+
+    def _with_twins_named(self, decisions: pa.Table) -> pa.Table:
+        if "twin" not in decisions.column_names:
+            return decisions
+        twins = decisions["twin"].combine_chunks().dictionary_encode()
+        ids = pa.array([id_of(doc, *self.numbering) for doc in twins.dictionary.to_pylist()], pa.string())
+        return decisions.drop_columns("twin").append_column("twin", ids.take(twins.indices))
 
 
 def _apply(phases: Phases, corpus: Corpus, stages: list[Stage], fingerprints: dict[str, str]) -> Corpus:
@@ -132,16 +149,23 @@ def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[Co
     )
     keys = [piece for piece, _ in emitted]
     corpus = replace(corpus.less([lost for _, lost in emitted]), keys={**corpus.keys, name: keys})
-    decisions = decide_keys(phases, state, stage, keys, corpus.records)
-
-    step = math.ceil(len(corpus.parts) / _partitions(decisions, DECISION_PARTITION_BYTES))
-    starts = [part.first_doc for part in corpus.parts[::step]]
-    returned = exchange(phases, f"{name} return", state, decisions, "doc", starts)
+    if isinstance(stage, SummaryStage):
+        of_parts = [summarize(phases, state, stage, keys)] * len(corpus.parts)
+    else:
+        of_parts = _return(phases, corpus, name, decide_keys(phases, state, stage, keys, corpus.records))
     parts = [
-        replace(part, decisions={**part.decisions, name: returned[n // step]})
-        for n, part in enumerate(corpus.parts)
+        replace(part, decisions={**part.decisions, name: own})
+        for part, own in zip(corpus.parts, of_parts, strict=True)
     ]
     return replace(corpus, parts=parts)
+
+
+def _return(phases: Phases, corpus: Corpus, name: str, decisions: list[Piece]) -> list[list[Piece]]:
+    """For each part, pieces that hold the decisions about its documents."""
+    step = math.ceil(len(corpus.parts) / _partitions(decisions, DECISION_PARTITION_BYTES))
+    starts = [part.first_doc for part in corpus.parts[::step]]
+    returned = exchange(phases, f"{name} return", corpus.fingerprint, decisions, "doc", starts)
+    return [returned[n // step] for n in range(len(corpus.parts))]
 
 
 def decide_keys(
@@ -172,7 +196,8 @@ def _emit_keys(
             return on_survivors(attempt, stage.name, stage.keys, unspared(stage, alive(batch)), casualties)[1]
 
     batches = (batch for table in earlier.tables(attempt, part) for batch in table.to_batches())
-    piece = write_piece(attempt, "keys", map(keys, batches))
+    emitted = map(keys, batches)
+    piece = write_piece(attempt, "keys", summed(emitted) if isinstance(stage, SummaryStage) else emitted)
     attempt.fates.clear()  # the pass that applies the earlier stages will count them
     return piece, casualties
 
