@@ -14,6 +14,7 @@ from pipeline.filters.rules.c4 import C4
 from pipeline.filters.rules.fineweb import FineWeb
 from pipeline.filters.rules.gopher import Gopher
 from pipeline.filters.rules.repetition import Repetition
+from pipeline.filters.top_fraction import TopFraction
 from pipeline.filters.url import Url
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.settings import MixSettings, TokenizeSettings
@@ -24,11 +25,11 @@ STAGES: dict[str, type[Stage]] = {
     stage.name: stage
     for stage in (
         Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
-        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
+        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, TopFraction, Pii,
     )
 }  # fmt: skip
 
-OPTIONAL = ("paragraph_dedup", "semantic_dedup", "decontaminate")  # in their running order
+OPTIONAL = ("paragraph_dedup", "top_fraction", "semantic_dedup", "decontaminate")  # in their running order
 
 SETTINGS: dict[str, type[Settings]] = {
     "read": ReadSettings,

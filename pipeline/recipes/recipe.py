@@ -90,6 +90,8 @@ def load_recipe(
     title = built_in.stem if built_in else Path(recipe).name
     loaded = Recipe(title, {name: settings[name] for name in chosen}, _monitor(monitor, list(stages)))
     _check_sources(loaded, list(stages))
+    if "top_fraction" in chosen and "quality" not in chosen[: chosen.index("top_fraction")]:
+        raise UsageError("top_fraction ranks the scores of 'quality', so that stage must run before it.")
     return loaded
 
 
