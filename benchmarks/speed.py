@@ -1,4 +1,4 @@
-"""crawlmill's `fineweb` recipe beside datatrove's, WARC to GPT-2 tokens, on the same mirror of real pages.
+"""The `fineweb` and `llama3` recipes beside datatrove's FineWeb, WARC to GPT-2 tokens, on real pages.
 
 Exits with 1 if a bar is missed. Nothing else should be running on the machine.
 """
@@ -47,35 +47,25 @@ def compare(shared: Path, peer: Path, work: Path) -> bool:
     (work / "models").mkdir()
     shutil.copy(shared / "data/models/lid.176.ftz", work / "models")
 
-    crawlmill = [
-        sys.executable,
-        "-m",
-        "crawlmill",
-        "run",
-        "latest",
-        "--recipe",
-        "fineweb",
-        "--workers",
-        WORKERS,
-    ]
+    def crawlmill(recipe: str) -> Result:
+        call = [sys.executable, "-m", "crawlmill", "run", "latest", "--recipe", recipe, "--workers", WORKERS]
+        call += ["--set", "tokenize.tokenizer=gpt2"]
+        return run_tool(recipe, lambda mirror, out: [*call, "--mirror", mirror, "--out", out], work)
+
     baseline = [peer, shared / "tools/datatrove_baseline.py", "--workers", WORKERS]
-    ours = run_tool("crawlmill", lambda mirror, out: [*crawlmill, "--mirror", mirror, "--out", out], work)
+    ours, default = crawlmill("fineweb"), crawlmill("llama3")
     theirs = run_tool("datatrove", lambda mirror, out: [*baseline, mirror, out], work)
 
-    report = json.loads((work / "crawlmill-full/report.json").read_text())
+    report = json.loads((work / "fineweb-full/report.json").read_text())
     pages = report["records"]
     kept = sum(
         gzip.decompress(path.read_bytes()).count(b"\n") for path in work.glob("datatrove-full/kept/*.gz")
     )
     worker_bytes = max(ours.full.largest_process_bytes, report["timings"]["peak_worker_bytes"])
+    their_cpu = theirs.cpu_ms_per_page(pages)
     rows = [
-        (
-            "CPU ms a page, less start-up",
-            ours.cpu_ms_per_page(pages),
-            theirs.cpu_ms_per_page(pages),
-            "<=",
-            0.10,
-        ),
+        ("CPU ms a page, less start-up", ours.cpu_ms_per_page(pages), their_cpu, "<=", 0.10),
+        ("the same, with llama3", default.cpu_ms_per_page(pages), their_cpu, "<=", 0.10),
         ("wall s, with start-up", ours.full.wall, theirs.full.wall, "<=", 0.25),
         ("documents kept", report["documents"], kept, ">=", 0.90),
         ("CPU s, with start-up", ours.full.cpu, theirs.full.cpu, "", 0),
@@ -92,8 +82,10 @@ def compare(shared: Path, peer: Path, work: Path) -> bool:
         print(f"{name:30}{mine:11,.1f}{other:11,.1f}{ratio:8.3f}{verdict}")
         passed &= met
     print(f"No process over 1 GB: {'met' if worker_bytes <= 1e9 else 'MISSED'}")
-    stages = (f"{stage['name']} {1000 * stage['cpu_seconds'] / pages:.2f}" for stage in report["stages"])
-    print(f"crawlmill's CPU ms a page by stage, with the loading of models: {', '.join(stages)}")
+    for recipe in ("fineweb", "llama3"):
+        stages = json.loads((work / f"{recipe}-full/report.json").read_text())["stages"]
+        costs = ", ".join(f"{stage['name']} {1000 * stage['cpu_seconds'] / pages:.2f}" for stage in stages)
+        print(f"{recipe}'s CPU ms a page by stage, with the loading of models: {costs}")
     return passed
 
 

@@ -29,6 +29,10 @@ class FragileMinHash(MinHash):
         return super().keys(batch)
 
 
+class FragileMinHashOnActors(FragileMinHash):
+    runs_network = True
+
+
 class FragileTokenizer(PackedTokenizer):
     def encode(self, batch):
         misbehave(batch, "tokenize")

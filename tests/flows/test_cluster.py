@@ -92,7 +92,7 @@ from tests import hazards, runs
 
 changes = {"read.hang_seconds": 6, "tokenize.tokenizer": sys.argv[1]}
 job = runs.prepare("in", "s3://out/fragile", only="minhash,pii", set=changes)
-fragile = {"pii": hazards.FragilePii, "minhash": hazards.FragileMinHash}
+fragile = {"pii": hazards.FragilePii, "minhash": hazards.FragileMinHashOnActors}
 job = dataclasses.replace(
     job,
     stages=[fragile[s.name](s.settings) if s.name in fragile else s for s in job.stages],
