@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from classifiers.language_codes import standard_code
 from core.config import Settings, user_path
 from core.errors import UsageError
 from core.models import ModelFile
@@ -18,7 +19,6 @@ from pipeline.stage import Outcome, Reason, Stage
 
 ANY_LANGUAGE = "*"
 _LIST_NAME = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9-]+)?(?:\.txt)?", re.IGNORECASE)
-_FASTTEXT_CODES = {"fil": "tl", "nb": "no"}
 
 
 class DirtyWordsSettings(Settings):
@@ -46,6 +46,9 @@ class DirtyWords(Stage[DirtyWordsSettings]):
             self._lists[language] = (*self._lists.get(language, ()), file)
             self.files.append(file)
             words_in(path)  # a fault anywhere in the file shows now
+
+    def covers(self, language: str) -> bool:
+        return language in self._lists or ANY_LANGUAGE in self._lists
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         languages = batch["language"].fill_null("en")
@@ -76,7 +79,7 @@ def _list_paths(setting: str) -> list[tuple[str, Path]]:
     for path in sorted(place.iterdir()):
         if path.is_file() and (named := _LIST_NAME.fullmatch(path.name)):
             code = named[1].lower()
-            found.append((_FASTTEXT_CODES.get(code, code), path))
+            found.append((standard_code(code) or code, path))
         elif path.suffix.lower() == ".txt" and not path.name.upper().startswith(("README", "LICEN", ".")):
             raise UsageError(
                 f"dirty_words.lists: {path} is not named by a language code. Name it like en.txt."

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from classifiers.domain import DOMAINS, DomainModel
 from classifiers.language import find_identifier
+from classifiers.language_codes import standard_code
 from classifiers.sampling import sample_across
 from core.config import Settings, unknown_name
 from core.errors import UsageError
@@ -43,7 +44,8 @@ class LanguageSettings(Settings):
     min_score: float | None = Field(0.25, ge=0, le=1, description="The least probability of the language")
     model: str = Field(
         "auto",
-        description="A fastText model's path, py3langid, or auto: lid.176 (py3langid if offline without it)",
+        description="A fastText model's path, glotlid, py3langid, or auto: lid.176 "
+        "(py3langid if offline without it)",
     )
     spare_code: bool = Field(
         True,
@@ -67,12 +69,27 @@ class Language(Stage[LanguageSettings]):
         self._identifier = find_identifier(settings.model, offline)
         self._domains = DomainModel() if settings.spare_code else None
         self.files = [self._identifier.file, *([self._domains.file] if self._domains else [])]
+        self._known = frozenset(label.lower() for label in self._identifier.labels)
         if settings.keep != "all":
-            known = [label.lower() for label in self._identifier.labels]
-            for code in settings.keep:
-                if code not in known:
-                    what = f"language of {self._identifier.file.name}"
-                    raise UsageError(f"language.keep: {unknown_name(what, code, known)}")
+            self._check_codes(settings.keep)
+
+    def covers(self, language: str) -> bool:
+        return language.lower() in self._known
+
+    def _check_codes(self, codes: list[str]) -> None:
+        """A real language that the model lacks is no mistake beside others: the report lists it."""
+        model = self._identifier.file.name
+        for code in codes:
+            if self.covers(code) or (standard := standard_code(code)) == code:
+                continue
+            if standard:
+                raise UsageError(f"language.keep: unknown language '{code}'. Did you mean '{standard}'?")
+            raise UsageError(f"language.keep: {unknown_name(f'language of {model}', code, self._known)}")
+        if not any(map(self.covers, codes)):
+            raise UsageError(
+                f"language.keep: {model} knows none of {', '.join(codes)}, so nothing would be kept. "
+                "Check the codes, or choose another language.model: glotlid knows the most."
+            )
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         rows = zip(batch["text"].to_pylist(), batch["line_kinds"].to_pylist(), strict=True)

@@ -29,6 +29,8 @@ _PHRASES = {
 }
 _NEWLINE, _DOLLAR, _OPEN, _CLOSE, _CURLY, _DOT, _PROSE = b"\n$[]{.p"
 _BANG, _QUERY, _QUOTE, _APOSTROPHE = b"!?\"'"
+_OTHER_ENDS = tuple(map(ord, "»«“”」』|৷།༎"))  # quotes, and ends that Unicode does not class as such
+_FIRST_KANA = 0x3000  # the scripts without spaces below it are alphabets, whose words are longer
 
 
 class LineRules(NamedTuple):
@@ -127,7 +129,7 @@ def _scan_line(
 ) -> tuple[int, int, int, int, int]:
     """Read to the next line break: the stripped line's bounds, the next line's start, words, longest word.
 
-    With `by_script`, two characters of a script without spaces count as a word.
+    With `by_script`, two Chinese or Japanese characters count as a word, and so do four of Thai and the like.
     """
     start = stop = i
     words = unspaced = length = longest = 0
@@ -142,13 +144,13 @@ def _scan_line(
             if start == i:
                 start = stop = after
         elif by_script and kind & UNSPACED:
-            unspaced, length, stop = unspaced + 1, 1, after
+            unspaced, length, stop = unspaced + 1 + (point >= _FIRST_KANA), 1, after
         else:
             words += length == 0
             length, stop = length + 1, after
             longest = max(longest, length)
         i = after
-    return start, stop, i, words + unspaced // 2, longest
+    return start, stop, i, words + unspaced // 4, longest
 
 
 @njit(cache=True, nogil=True)
@@ -164,7 +166,7 @@ def _ends_sentence(data: np.ndarray, start: int, end: int, by_script: bool, clas
     if end == start or (end - start >= 3 and data[end - 1] == data[end - 2] == data[end - 3] == _DOT):
         return False
     last = _character_before(data, end)[0]
-    if by_script and (classes[last] & TERMINAL or last in (0xBB, 0x201C, 0x201D, 0x300D)):  # » “ ” 」
+    if by_script and (classes[last] & TERMINAL or last in _OTHER_ENDS):
         return True
     return last in (_DOT, _BANG, _QUERY, _QUOTE, _APOSTROPHE)
 

@@ -1,6 +1,7 @@
 """Count things in the words and lines of texts."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -10,6 +11,18 @@ from pipeline.kernels.unicode import LETTER, TERMINAL, UNSPACED
 from pipeline.kernels.words import NOT_PUNCTUATION, SUBSTANCE
 
 _NEWLINE, _HASH, _DOT, _ELLIPSIS = map(ord, "\n#.…")
+_LONGEST_WORD = 20  # letters beyond these say nothing more
+
+
+class LetterCounts(NamedTuple):
+    """By row. In a script without spaces, each character with its signs is one of the `words`."""
+
+    words: np.ndarray  # with a letter
+    letters: np.ndarray  # their length in Latin letters
+    unspaced_letters: np.ndarray  # the part of that in scripts without spaces
+    spaced_words: np.ndarray  # the words in other scripts
+    spaced_characters: np.ndarray
+    numbers: np.ndarray  # and symbols: words with no letter that are not punctuation in any script
 
 
 def word_counts(words: Spans, flags: np.ndarray) -> np.ndarray:
@@ -39,9 +52,18 @@ def latin_lengths(text: Text, spans: Spans) -> np.ndarray:
     return _latin_lengths(text.points, spans.starts, spans.ends)
 
 
-def mostly_unspaced(words: Spans, flags: np.ndarray) -> np.ndarray:
-    """Rows in which most words are single characters of a script without spaces."""
-    return 2 * words.total(flags & UNSPACED != 0) > words.per_row
+def letter_counts(text: Text, words: Spans, flags: np.ndarray, chosen: np.ndarray) -> LetterCounts:
+    """Only the chosen rows are counted."""
+    return LetterCounts(*_letter_counts(text.points, *words, flags, chosen))
+
+
+@njit(inline="always")
+def latin_length(point: int) -> int:
+    if point < 0x1200:
+        return 1
+    if 0x3400 <= point < 0xA000 or 0x20000 <= point < 0x34000:  # Han
+        return 3
+    return 2 if 0xAC00 <= point < 0xD7A4 or point < 0x1380 else 1  # Korean and Ethiopic syllables
 
 
 @njit(cache=True, nogil=True)
@@ -120,11 +142,38 @@ def _sentence_counts(
 def _latin_lengths(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     lengths = np.zeros(len(starts), np.int64)
     for span in range(len(starts)):
-        length = ends[span] - starts[span]
+        length = 0
         for i in range(starts[span], ends[span]):
-            point = points[np.uint64(i)]
-            if point >= 0x1200:
-                length += 2 * (0x3400 <= point < 0xA000 or 0x20000 <= point < 0x34000)  # Han
-                length += 0xAC00 <= point < 0xD7A4 or point < 0x1380  # Korean and Ethiopic syllables
+            length += latin_length(points[np.uint64(i)])
         lengths[span] = length
     return lengths
+
+
+@njit(cache=True, nogil=True)
+def _letter_counts(
+    points: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    rows: np.ndarray,
+    flags: np.ndarray,
+    chosen: np.ndarray,
+) -> np.ndarray:
+    counts = np.zeros((6, len(chosen)), np.int64)
+    words, letters, unspaced_letters, spaced_words, spaced_characters, numbers = 0, 1, 2, 3, 4, 5
+    for row in np.flatnonzero(chosen):
+        for word in range(rows[row], rows[row + 1]):
+            if not flags[word] & LETTER:
+                counts[numbers, row] += flags[word] & SUBSTANCE != 0 and flags[word] & NOT_PUNCTUATION != 0
+                continue
+            length = 0
+            for i in range(starts[word], ends[word]):
+                length += latin_length(points[np.uint64(i)])
+            length = min(length, _LONGEST_WORD)
+            counts[words, row] += 1
+            counts[letters, row] += length
+            if flags[word] & UNSPACED:
+                counts[unspaced_letters, row] += length
+            else:
+                counts[spaced_words, row] += 1
+                counts[spaced_characters, row] += ends[word] - starts[word]
+    return counts

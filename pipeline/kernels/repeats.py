@@ -26,10 +26,13 @@ def duplicates(text: Text, spans: Spans) -> np.ndarray:
     return again
 
 
-def word_repeats(text: Text, words: Spans, longest: int) -> WordRepeats:
-    """Measure the n-grams of 1 to `longest` words."""
+def word_repeats(text: Text, words: Spans, longest: int | np.ndarray) -> WordRepeats:
+    """Measure the n-grams of 1 to `longest` words, which may differ from row to row."""
+    sizes = np.full(len(words.rows) - 1, longest, np.int64)
     hashes = _hashes(text.points, words.starts, words.ends)
-    return WordRepeats(*_word_repeats(hashes, words.lengths, words.rows, longest))
+    return WordRepeats(
+        *_word_repeats(hashes, words.lengths, words.rows, sizes, int(np.max(longest, initial=0)))
+    )
 
 
 @njit(cache=True, nogil=True)
@@ -75,14 +78,14 @@ def _shares_key(keys: np.ndarray, rows: np.ndarray, first_too: bool) -> np.ndarr
 
 @njit(cache=True, nogil=True)
 def _word_repeats(
-    hashes: np.ndarray, lengths: np.ndarray, rows: np.ndarray, longest: int
+    hashes: np.ndarray, lengths: np.ndarray, rows: np.ndarray, sizes: np.ndarray, widest: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """An n-gram can recur only where its first n - 1 words do, so each n looks at fewer places."""
-    commonest = np.zeros((len(rows) - 1, longest + 1), np.int64)
-    repeated = np.zeros((len(rows) - 1, longest + 1), np.int64)
+    commonest = np.zeros((len(rows) - 1, widest + 1), np.int64)
+    repeated = np.zeros((len(rows) - 1, widest + 1), np.int64)
     covered = np.zeros(len(rows) - 1, np.int64)
     for row in range(len(rows) - 1):
-        words = hashes[rows[row] : rows[row + 1]]
+        words, longest = hashes[rows[row] : rows[row + 1]], sizes[row]
         before = np.zeros(len(words) + 1, np.int64)  # characters in the words before each
         places, keys = np.empty(len(words), np.int32), words.copy()
         for i in range(len(words)):

@@ -1,1 +1,1 @@
-"""Heuristic rules from Gopher, C4 and FineWeb, which can spare code, math and other languages."""
+"""Heuristic rules from Gopher, C4 and FineWeb, which spare code and math and fit other languages."""

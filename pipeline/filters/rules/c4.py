@@ -5,13 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from pipeline.filters.rules.languages.fitting import RuleStage
 from pipeline.filters.rules.sparing import RuleSettings, amount, columns, empty_where, plan_sparing
 from pipeline.kernels.c4_lines import BY_SCRIPT, ENGLISH, UNPUNCTUATED, UNTOUCHED, LineRules, clean_lines
 from pipeline.kernels.counts import sentence_counts
 from pipeline.kernels.line_kinds import without_kinds
 from pipeline.kernels.text import code_points, strip, whole_rows
 from pipeline.kernels.words import split_words
-from pipeline.stage import Outcome, Reason, Stage
+from pipeline.stage import Outcome, Reason
 
 _NO_LIMIT = 2**31  # no text is this long
 
@@ -44,8 +45,9 @@ class C4Settings(RuleSettings):
         )
 
 
-class C4(Stage[C4Settings]):
+class C4(RuleStage[C4Settings]):
     name = "c4"
+    version = 2
     settings_type = C4Settings
     reasons = (
         Reason("lorem_ipsum", "placeholder text", "c4_lorem_ipsum_lines", ">", "max_lorem_ipsum_lines"),
@@ -54,12 +56,17 @@ class C4(Stage[C4Settings]):
         Reason("empty", "no text is left"),
     )
 
+    def covers(self, language: str) -> bool:
+        unmarked = self.settings.require_terminal_punctuation and not self.marks_sentences(language)
+        return super().covers(language) and not unmarked
+
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         sparing, spared_kinds = plan_sparing(batch, self.settings), self.settings.spared_kinds
+        unmarked = np.zeros(len(batch), bool)  # lines that cannot be asked to end in a mark
+        if self.settings.require_terminal_punctuation:
+            unmarked = self.fit(code_points(sparing.judged), sparing).unmarked
         modes = np.select(
-            [sparing.technical, sparing.unpunctuated, sparing.foreign],
-            [UNTOUCHED, UNPUNCTUATED, BY_SCRIPT],
-            ENGLISH,
+            [sparing.technical, unmarked, sparing.foreign], [UNTOUCHED, UNPUNCTUATED, BY_SCRIPT], ENGLISH
         )
         cleaned = clean_lines(
             batch["text"], batch["line_kinds"], modes, spared_kinds, self.settings.line_rules
@@ -68,17 +75,18 @@ class C4(Stage[C4Settings]):
             without_kinds(cleaned.text, cleaned.line_kinds, spared_kinds)[0] if spared_kinds else cleaned.text
         )
         text = code_points(pc.if_else(sparing.technical, cleaned.text, prose))
-        sentences = sentence_counts(text, *split_words(text, sparing.foreign))
+        stopped = self.fit(text, sparing).with_full_stops()
+        sentences = sentence_counts(stopped, *split_words(stopped, sparing.foreign))
         by_line = {
             "c4_lines_removed": cleaned.lines_removed,
             "c4_lorem_ipsum_lines": cleaned.lorem_ipsum_lines,
             "c4_curly_bracket_lines": cleaned.curly_bracket_lines,
         }
         measures = columns(by_line, unless=sparing.technical)
-        measures |= columns({"c4_sentences": sentences}, unless=sparing.technical | sparing.unpunctuated)
+        measures |= columns({"c4_sentences": sentences}, unless=sparing.technical)
         blank = strip(text, whole_rows(text)).lengths == 0
         return Outcome(
             pc.coalesce(self.first_broken(measures), empty_where(blank)),
             {"text": cleaned.text, "line_kinds": cleaned.line_kinds, **measures},
-            sparing.skipped(sparing.unpunctuated),
+            sparing.skipped(unmarked),
         )

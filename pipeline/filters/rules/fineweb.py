@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from pipeline.filters.rules.languages.fitting import RuleStage
 from pipeline.filters.rules.sparing import (
     RuleSettings,
     amount,
@@ -20,8 +21,7 @@ from pipeline.kernels.counts import latin_lengths, mark_counts
 from pipeline.kernels.repeats import duplicates
 from pipeline.kernels.text import code_points, split_at_newlines, strip, whole_rows
 from pipeline.kernels.unicode import TERMINAL, character_classes
-from pipeline.kernels.words import split_words
-from pipeline.stage import Outcome, Reason, Stage, too_high
+from pipeline.stage import Outcome, Reason, too_high
 
 
 class FineWebSettings(RuleSettings):
@@ -35,8 +35,9 @@ class FineWebSettings(RuleSettings):
 _too_high = partial(too_high, "fineweb")
 
 
-class FineWeb(Stage[FineWebSettings]):
+class FineWeb(RuleStage[FineWebSettings]):
     name = "fineweb"
+    version = 2
     settings_type = FineWebSettings
     reasons = (
         Reason("empty", "no text, or none outside tables"),
@@ -55,26 +56,23 @@ class FineWeb(Stage[FineWebSettings]):
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         sparing = plan_sparing(batch, self.settings)
         text = code_points(sparing.judged)
-        whole = whole_rows(text)
+        whole, fit = whole_rows(text), self.fit(text, sparing)
         lines = split_at_newlines(text, whole, 1)
         lines = lines.where(strip(text, lines).lengths > 0)
         lengths = lines.lengths
         if sparing.foreign.any():
             lengths = np.where(np.repeat(sparing.foreign, lines.per_row), latin_lengths(text, lines), lengths)
         short = lines.total(lengths <= self.settings.short_line_length)
-        punctuated = lines.total(character_classes()[text.points[lines.ends - 1]] & TERMINAL != 0)
+        last = fit.with_full_stops().points[lines.ends - 1]
+        punctuated = lines.total(character_classes()[last] & TERMINAL != 0)
         repeated = lines.total(lines.lengths * duplicates(text, lines))
         newlines = mark_counts(text)[0]
-        words, _ = split_words(text, sparing.foreign)
-        any_language = {
+        by_name = {
+            "fineweb_line_punct_ratio": ratio(punctuated, lines.per_row),
             "fineweb_short_line_ratio": ratio(short, lines.per_row),
             "fineweb_char_dup_ratio": ratio(repeated, whole.lengths - newlines),
-            "fineweb_list_ratio": ratio(newlines, words.per_row),
+            "fineweb_list_ratio": ratio(newlines, fit.words().with_marks),
         }
-        measures = columns(
-            {"fineweb_line_punct_ratio": ratio(punctuated, lines.per_row)},
-            unless=sparing.technical | sparing.unpunctuated,
-        )
-        measures |= columns(any_language, unless=sparing.technical)
+        measures = columns(by_name, unless=sparing.technical)
         reasons = pc.coalesce(empty_where(lines.per_row == 0), self.first_broken(measures))
-        return Outcome(reasons, measures, sparing.skipped(sparing.unpunctuated))
+        return Outcome(reasons, measures, sparing.why_technical)

@@ -4,15 +4,13 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from pipeline.filters.rules.languages.fitting import RuleStage
 from pipeline.filters.rules.sparing import RuleSettings, amount, columns, plan_sparing, ratio, share
-from pipeline.kernels.counts import distinct_listed, latin_lengths, mark_counts, word_counts
-from pipeline.kernels.text import Spans, Text, code_points, split_lines, strip
-from pipeline.kernels.words import SUBSTANCE, split_words
-from pipeline.stage import Outcome, Reason, Stage
+from pipeline.kernels.counts import distinct_listed, mark_counts, word_counts
+from pipeline.kernels.text import Text, code_points, split_lines, strip
+from pipeline.stage import Outcome, Reason
 
 _STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
-_LETTERS_PER_WORD = 4.5  # in English
-_LONGEST_WORD = 20  # letters beyond these say nothing more
 
 
 class GopherSettings(RuleSettings):
@@ -29,7 +27,8 @@ class GopherSettings(RuleSettings):
         2,
         ge=0,
         le=len(_STOP_WORDS),
-        description=f"Fewest of: {', '.join(_STOP_WORDS)}; null turns the rule off",
+        description=f"Fewest of: {', '.join(_STOP_WORDS)}, or of another language's stop words; "
+        "null turns the rule off",
     )
     min_technical_words: int | None = amount(10, "Fewest words in a spared document of code or math")
 
@@ -39,8 +38,9 @@ def _reason(name: str, meaning: str, setting: str) -> Reason:
     return Reason(f"gopher_{name}", meaning, f"gopher_{measure}", "<" if bound == "min" else ">", setting)
 
 
-class Gopher(Stage[GopherSettings]):
+class Gopher(RuleStage[GopherSettings]):
     name = "gopher"
+    version = 2
     settings_type = GopherSettings
     reasons = (
         _reason("short_doc", "too few words", "min_words"),
@@ -54,43 +54,43 @@ class Gopher(Stage[GopherSettings]):
         _reason(
             "below_alpha_threshold", "too many numbers, symbols and punctuation marks", "min_alpha_words"
         ),
-        _reason("enough_stop_words", "too few of the commonest English words", "min_stop_words"),
+        _reason("enough_stop_words", "too few of the language's commonest words", "min_stop_words"),
         _reason("short_technical_doc", "too few words even for code or math", "min_technical_words"),
     )
+
+    def covers(self, language: str) -> bool:
+        return language == "en" or self.has_profile(language)
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         sparing = plan_sparing(batch, self.settings)
         text, foreign = code_points(sparing.judged), sparing.foreign
-        words, flags = split_words(text, foreign)
-        real, characters, alphabetic = word_counts(words, flags)
-        foreign_words = words.where(np.repeat(foreign, words.per_row) & (flags & SUBSTANCE != 0))
-        _, hashes, ellipses = mark_counts(text)
+        fit = self.fit(text, sparing)
+        words = fit.words()
+        real, characters, alphabetic = word_counts(words.spans, words.flags)
+        _, hashes, ellipses = mark_counts(fit.text)
         bullet_lines, ellipsis_lines = _line_shares(text)
         any_language = {
-            "gopher_words": np.where(foreign, _english_words(text, foreign_words), real),
-            "gopher_hash_ratio": ratio(hashes, words.per_row),
-            "gopher_ellipsis_ratio": ratio(ellipses, words.per_row),
+            "gopher_words": np.where(foreign, np.rint(words.lettered + words.numbers).astype(np.int64), real),
+            "gopher_hash_ratio": ratio(hashes, words.with_marks),
+            "gopher_ellipsis_ratio": ratio(ellipses, words.with_marks),
             "gopher_bullet_lines": bullet_lines,
             "gopher_ellipsis_lines": ellipsis_lines,
-            # Languages with longer words have more punctuation per word, so there it does not count.
-            "gopher_alpha_words": ratio(alphabetic, np.where(foreign, real, words.per_row)),
+            "gopher_alpha_words": ratio(np.where(foreign, words.lettered, alphabetic), words.with_marks),
         }
-        english = {
-            "gopher_mean_word_length": ratio(characters, real),
-            "gopher_stop_words": distinct_listed(text, words, _STOP_WORDS),
+        own_stop_words = fit.stop_words(words, len(_STOP_WORDS))
+        by_profile = {
+            "gopher_mean_word_length": np.where(foreign, words.mean_length, ratio(characters, real)),
+            "gopher_stop_words": np.where(
+                foreign, own_stop_words, distinct_listed(text, words.spans, _STOP_WORDS)
+            ),
         }
+        no_profile = foreign & ~fit.has_profile
         measures = (
             columns(any_language, unless=sparing.technical)
-            | columns(english, unless=sparing.technical | foreign)
+            | columns(by_profile, unless=sparing.technical | no_profile)
             | columns({"gopher_technical_words": real}, unless=~sparing.technical)
         )
-        return Outcome(self.first_broken(measures), measures, sparing.skipped(foreign))
-
-
-def _english_words(text: Text, words: Spans) -> np.ndarray:
-    """About how many words each row would have in English."""
-    letters = words.total(np.minimum(latin_lengths(text, words), _LONGEST_WORD))
-    return np.rint(letters / _LETTERS_PER_WORD).astype(np.int64)
+        return Outcome(self.first_broken(measures), measures, sparing.skipped(no_profile))
 
 
 def _line_shares(text: Text) -> tuple[np.ndarray, np.ndarray]:

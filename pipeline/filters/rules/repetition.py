@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.filters.rules.languages.fitting import RuleStage, Words
 from pipeline.filters.rules.sparing import (
     RuleSettings,
     amount,
@@ -15,13 +16,13 @@ from pipeline.filters.rules.sparing import (
     ratio,
     share,
 )
-from pipeline.kernels.counts import mostly_unspaced
 from pipeline.kernels.repeats import duplicates, word_repeats
-from pipeline.kernels.text import code_points, split_at_newlines, strip, whole_rows
+from pipeline.kernels.text import Text, code_points, split_at_newlines, strip, whole_rows
 from pipeline.kernels.words import split_words
-from pipeline.stage import Outcome, Reason, Stage, too_high
+from pipeline.stage import Outcome, Reason, too_high
 
 _TOP_SIZES, _DUPLICATED_SIZES = range(2, 5), range(5, 11)
+_MOST_STRETCH = 5  # Thai takes about 4 of its units to say one English word
 _GROSS_SIZE = 16  # long enough to be rare in code, and in scripts where each character counts as a word
 
 
@@ -48,8 +49,9 @@ class RepetitionSettings(RuleSettings):
 _too_high = partial(too_high, "repetition")
 
 
-class Repetition(Stage[RepetitionSettings]):
+class Repetition(RuleStage[RepetitionSettings]):
     name = "repetition"
+    version = 2
     settings_type = RepetitionSettings
     reasons = (
         Reason("empty", "no text, or none outside tables"),
@@ -79,24 +81,25 @@ class Repetition(Stage[RepetitionSettings]):
             by_line[f"repetition_dup_{unit}_frac"] = ratio(again.per_row, spans.per_row)
             by_line[f"repetition_dup_{unit}_char_frac"] = ratio(again.total(again.lengths), whole.lengths)
 
-        words, flags = split_words(text, sparing.foreign)
-        repeats = word_repeats(text, words, max(_DUPLICATED_SIZES))
-        by_word = {f"repetition_top_{n}_gram": repeats.commonest[:, n] for n in _TOP_SIZES}
-        by_word |= {f"repetition_duplicated_{n}_grams": repeats.repeated[:, n] for n in _DUPLICATED_SIZES}
-        by_word = {name: ratio(characters, whole.lengths) for name, characters in by_word.items()}
-        unspaced = (
-            sparing.foreign & mostly_unspaced(words, flags) if sparing.foreign.any() else sparing.foreign
-        )
+        fit = self.fit(text, sparing)
+        by_word = {name: ratio(n, whole.lengths) for name, n in _in_n_grams(fit.text, fit.words()).items()}
 
-        spared = sparing.technical | unspaced | sparing.has_spared_lines
+        spared = sparing.technical | sparing.has_spared_lines
         gross = _gross_repetition(pc.if_else(spared, batch["text"], ""))
-        measures = (
-            columns(by_line, unless=sparing.technical)
-            | columns(by_word, unless=sparing.technical | unspaced)
-            | columns({"repetition_gross_repetition": gross}, unless=~spared)
-        )
+        measures = columns(by_line | by_word, unless=sparing.technical)
+        measures |= columns({"repetition_gross_repetition": gross}, unless=~spared)
         reasons = pc.coalesce(empty_where(stripped.lengths == 0), self.first_broken(measures))
-        return Outcome(reasons, measures, sparing.skipped(unspaced))
+        return Outcome(reasons, measures, sparing.why_technical)
+
+
+def _in_n_grams(text: Text, words: Words) -> dict[str, np.ndarray]:
+    """The characters that each rule counts. Where words are short, an n-gram takes more than n of them."""
+    stretch = np.clip(words.per_english_word, 1, _MOST_STRETCH)
+    sizes = {n: np.rint(n * stretch).astype(np.int64) for n in (*_TOP_SIZES, *_DUPLICATED_SIZES)}
+    repeats, rows = word_repeats(text, words.spans, sizes[max(sizes)]), np.arange(len(stretch))
+    top = {f"repetition_top_{n}_gram": repeats.commonest[rows, sizes[n]] for n in _TOP_SIZES}
+    again = {f"repetition_duplicated_{n}_grams": repeats.repeated[rows, sizes[n]] for n in _DUPLICATED_SIZES}
+    return top | again
 
 
 def _gross_repetition(column: pa.StringArray) -> np.ndarray:

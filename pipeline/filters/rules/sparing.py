@@ -1,4 +1,4 @@
-"""Decide which lines and documents the rules for English prose must leave alone."""
+"""Decide which lines and documents the rules for prose must leave alone."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,13 +14,12 @@ from pipeline.kernels.line_kinds import without_kinds
 from pipeline.stage import CODE, FORMULA, TABLE
 
 _LINE_KINDS = {"code": CODE, "math": FORMULA, "tables": TABLE}
-_UNPUNCTUATED = ("th", "lo", "bo", "dz")  # Thai, Lao, Tibetan and Dzongkha end sentences with no full stop
 
 
 class RuleSettings(Settings):
     spare: tuple[Literal["code", "math", "tables", "languages"], ...] = Field(
         ("code", "math", "tables", "languages"),
-        description="What the rules for English prose leave alone; [] gives the published rules",
+        description="What is spared the rules for English prose; [] gives the published rules",
     )
 
     @property
@@ -46,7 +45,6 @@ class Sparing:
     has_spared_lines: np.ndarray
     technical: np.ndarray  # code or math as a whole
     foreign: np.ndarray  # not in English
-    unpunctuated: np.ndarray  # foreign, and in a language without full stops
     why_technical: pa.StringArray
     language: pa.StringArray
 
@@ -71,8 +69,7 @@ def plan_sparing(batch: pa.RecordBatch, settings: RuleSettings) -> Sparing:
             why = pc.coalesce(why, pc.if_else(mostly, f"lines:{name}", None))
         judged = pc.if_else(why.is_valid(), text, prose)
     foreign = _mask(pc.not_equal(language, "en")) & ("languages" in settings.spare)
-    unpunctuated = foreign & _mask(pc.is_in(language, pa.array(_UNPUNCTUATED)))
-    return Sparing(judged, has_spared_lines, _mask(why.is_valid()), foreign, unpunctuated, why, language)
+    return Sparing(judged, has_spared_lines, _mask(why.is_valid()), foreign, why, language)
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Fit the rules for English prose to other languages and scripts."""
