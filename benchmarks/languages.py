@@ -73,6 +73,8 @@ def fit(udhr: Path | None) -> None:
                 if 2 * own.unspaced_letters < own.letters:
                     relative = own.spaced_characters / own.spaced_words / (english.letters / english.words)
                     figures += f", length = {relative * ENGLISH_WORD:.1f}"
+                if (marks := round(own.marks / english.marks, 1)) > 1:
+                    figures += f", marks = {marks}"
                 print(f"{source:8}{script:13}{code:4}{figures}")
 
 

@@ -98,6 +98,7 @@ def bad_documents(label, split, count):
         "menu": lambda: "\n".join(" ".join(some(draw.randint(1, 3))) for _ in range(60)),
         "keywords": lambda: " ".join(some(120)),
         "keywords with commas": lambda: "\n".join(", ".join(some(20)) + "." for _ in range(6)),
+        "keywords as sentences": lambda: "\n".join(" ".join(some(20)) + "." for _ in range(6)),
         "symbol soup": lambda: around(" ".join(draw.choices([*"!?*&%@;()=+~^", "17", "§", "→"], k=200))),
     }
     return {kind: [make() for _ in range(count)] for kind, make in kinds.items()}

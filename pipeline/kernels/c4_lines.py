@@ -30,6 +30,7 @@ _PHRASES = {
 _NEWLINE, _DOLLAR, _OPEN, _CLOSE, _CURLY, _DOT, _PROSE = b"\n$[]{.p"
 _BANG, _QUERY, _QUOTE, _APOSTROPHE = b"!?\"'"
 _OTHER_ENDS = tuple(map(ord, "»«“”」』|৷།༎"))  # quotes, and ends that Unicode does not class as such
+_ETHIOPIC_SPACE = ord("፡")
 _FIRST_KANA = 0x3000  # the scripts without spaces below it are alphabets, whose words are longer
 
 
@@ -143,6 +144,8 @@ def _scan_line(
             length = 0
             if start == i:
                 start = stop = after
+        elif by_script and point == _ETHIOPIC_SPACE:
+            length, stop = 0, after
         elif by_script and kind & UNSPACED:
             unspaced, length, stop = unspaced + 1 + (point >= _FIRST_KANA), 1, after
         else:

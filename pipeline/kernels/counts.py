@@ -23,6 +23,7 @@ class LetterCounts(NamedTuple):
     spaced_words: np.ndarray  # the words in other scripts
     spaced_characters: np.ndarray
     numbers: np.ndarray  # and symbols: words with no letter that are not punctuation in any script
+    marks: np.ndarray  # the rest
 
 
 def word_counts(words: Spans, flags: np.ndarray) -> np.ndarray:
@@ -158,12 +159,14 @@ def _letter_counts(
     flags: np.ndarray,
     chosen: np.ndarray,
 ) -> np.ndarray:
-    counts = np.zeros((6, len(chosen)), np.int64)
-    words, letters, unspaced_letters, spaced_words, spaced_characters, numbers = 0, 1, 2, 3, 4, 5
+    counts = np.zeros((7, len(chosen)), np.int64)
+    words, letters, unspaced_letters, spaced_words, spaced_characters, numbers, marks = 0, 1, 2, 3, 4, 5, 6
     for row in np.flatnonzero(chosen):
         for word in range(rows[row], rows[row + 1]):
             if not flags[word] & LETTER:
-                counts[numbers, row] += flags[word] & SUBSTANCE != 0 and flags[word] & NOT_PUNCTUATION != 0
+                counts[
+                    numbers if flags[word] & SUBSTANCE and flags[word] & NOT_PUNCTUATION else marks, row
+                ] += 1
                 continue
             length = 0
             for i in range(starts[word], ends[word]):

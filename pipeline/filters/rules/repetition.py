@@ -82,7 +82,7 @@ class Repetition(RuleStage[RepetitionSettings]):
             by_line[f"repetition_dup_{unit}_char_frac"] = ratio(again.total(again.lengths), whole.lengths)
 
         fit = self.fit(text, sparing)
-        by_word = {name: ratio(n, whole.lengths) for name, n in _in_n_grams(fit.text, fit.words()).items()}
+        by_word = _n_gram_shares(fit.text, fit.words(), whole.lengths)
 
         spared = sparing.technical | sparing.has_spared_lines
         gross = _gross_repetition(pc.if_else(spared, batch["text"], ""))
@@ -92,14 +92,18 @@ class Repetition(RuleStage[RepetitionSettings]):
         return Outcome(reasons, measures, sparing.why_technical)
 
 
-def _in_n_grams(text: Text, words: Words) -> dict[str, np.ndarray]:
-    """The characters that each rule counts. Where words are short, an n-gram takes more than n of them."""
+def _n_gram_shares(text: Text, words: Words, lengths: np.ndarray) -> dict[str, np.ndarray]:
+    """Where words are short, an n-gram takes more than n of them."""
     stretch = np.clip(words.per_english_word, 1, _MOST_STRETCH)
     sizes = {n: np.rint(n * stretch).astype(np.int64) for n in (*_TOP_SIZES, *_DUPLICATED_SIZES)}
     repeats, rows = word_repeats(text, words.spans, sizes[max(sizes)]), np.arange(len(stretch))
-    top = {f"repetition_top_{n}_gram": repeats.commonest[rows, sizes[n]] for n in _TOP_SIZES}
-    again = {f"repetition_duplicated_{n}_grams": repeats.repeated[rows, sizes[n]] for n in _DUPLICATED_SIZES}
-    return top | again
+    spaced = lengths + words.missing_spaces  # the commonest n-gram's length has spaces too
+    shares = {
+        f"repetition_top_{n}_gram": ratio(repeats.commonest[rows, sizes[n]], spaced) for n in _TOP_SIZES
+    }
+    for n in _DUPLICATED_SIZES:
+        shares[f"repetition_duplicated_{n}_grams"] = ratio(repeats.repeated[rows, sizes[n]], lengths)
+    return shares
 
 
 def _gross_repetition(column: pa.StringArray) -> np.ndarray:

@@ -26,6 +26,7 @@ class Words:
     flags: np.ndarray
     with_marks: np.ndarray  # punctuation included
     per_english_word: np.ndarray  # how many of the row's own words say as much
+    missing_spaces: np.ndarray  # between the words of scripts that have none
     # These three hold for the foreign rows only.
     lettered: np.ndarray
     numbers: np.ndarray  # and symbols
@@ -64,15 +65,23 @@ class Fit:
         spans, flags = split_words(self.text, self._foreign)
         own = letter_counts(self.text, spans, flags, self._foreign)
         per_word, usual_length = np.full((2, len(self._foreign)), ENGLISH_WORD)
+        usual_marks = np.ones(len(self._foreign))
         for profile, rows in self._groups:
-            per_word[rows], usual_length[rows] = profile.letters, profile.length
+            per_word[rows], usual_length[rows], usual_marks[rows] = (
+                profile.letters,
+                profile.length,
+                profile.marks,
+            )
         lettered = own.letters / per_word
-        with_marks = spans.per_row - own.words + lettered
+        with_marks = np.where(self._foreign, lettered + own.numbers + own.marks / usual_marks, spans.per_row)
         per_english_word = np.where(self._foreign, ratio(own.words, lettered), 1)
         unspaced = own.unspaced_letters / per_word  # taken as words of the usual length
         relative_length = ratio(own.spaced_characters / usual_length + unspaced, own.spaced_words + unspaced)
         mean_length = relative_length * ENGLISH_WORD
-        return Words(spans, flags, with_marks, per_english_word, lettered, own.numbers, mean_length)
+        missing_spaces = own.words - own.spaced_words
+        return Words(
+            spans, flags, with_marks, per_english_word, missing_spaces, lettered, own.numbers, mean_length
+        )
 
     def stop_words(self, words: Words, enough: int) -> np.ndarray:
         counts = np.zeros(len(self._foreign), np.int64)

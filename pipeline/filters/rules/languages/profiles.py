@@ -21,6 +21,7 @@ class Profile:
 
     letters: float  # that say as much as one English word
     length: float  # the mean of its own words, in code points
+    marks: float  # of punctuation, for each that English would have
     stop_words: StopWords
 
 
@@ -48,7 +49,7 @@ def load_profiles(file: ModelFile) -> Profiles:
             neighbours = [other for other in languages.values() if language in other.get("taken_for", ())]
             stop_words = [word for each in (entry, *neighbours) for word in each["stop"].split()]
             letters, length = entry.get("letters", ENGLISH_WORD), entry.get("length", ENGLISH_WORD)
-            profile = Profile(letters, length, StopWords.of(stop_words))
+            profile = Profile(letters, length, entry.get("marks", 1.0), StopWords.of(stop_words))
             for code in (language, *entry.get("also", ())):
                 by_language.setdefault(code, {})[numbers[name]] = profile
     patterns = [script.get("characters", rf"\p{{{name}}}") for name, script in scripts.items()]

@@ -21,6 +21,7 @@ _STANDS_FOR = {
     " ": "་༌፡\u200b\u200e\u200f\u061c\u202a\u202b\u202c\ufeff",  # word dividers, and marks of direction
     "\u034f": "\u200c\u200d\u00ad\u2060",  # invisible inside a word, so they become a combining mark
     chr(_STOP): "།༎৷",  # sentence ends that Unicode does not class as such
+    "、": "၊",  # the Burmese comma, which Unicode does
 }
 _SHORTEST_SENTENCE = 20  # letters before a mark that has other uses, such as the | between a menu's items
 _SHORTEST_UNMARKED_SENTENCE = 45  # letters with no space among them
