@@ -4,7 +4,10 @@ import functools
 import mmap
 import re
 import struct
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from core.errors import UsageError
 from core.models import ModelFile
@@ -31,6 +34,28 @@ class FastTextModel:
             label.removeprefix(LABEL_PREFIX): min(value, 1.0)
             for label, value in zip(labels, values.tolist(), strict=True)
         }
+
+
+class FastTextClassifier:
+    """Reads whole texts, as published thresholds assume."""
+
+    runs_network = False
+
+    def __init__(self, file: ModelFile) -> None:
+        self._model = FastTextModel(file)
+        self.name, self.files, self.labels = file.name, [file], self._model.labels
+        if len(self.labels) < 2:
+            raise UsageError(
+                f"{file.path} knows fewer than two labels, so every text would score the same. "
+                "Train it on examples of each class."
+            )
+
+    def scores(self, texts: Sequence[str], line_kinds: Sequence[str]) -> np.ndarray:
+        found = map(self._model.probabilities, texts)
+        scores = np.array([[row.get(label, 0.0) for label in self.labels] for row in found])
+        if len(self.labels) == 2:  # as DCLM does, whose threshold is on 1 - P(cc)
+            scores = np.where(scores < scores[:, ::-1], 1 - scores[:, ::-1], scores)
+        return scores
 
 
 def one_line(text: str) -> str:

@@ -1,32 +1,35 @@
-"""Find a fastText quality classifier by its name."""
+"""The bundled quality model: the rubric's score, by linear regression on `domain_features`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from classifiers.fasttext_model import FastTextModel
-from core.config import user_path
-from core.errors import UsageError
-from core.models import ModelFile, fetch_from_hub, fetch_only_file_from_hub, is_hub_id
+import numpy as np
 
-BUNDLED = Path(__file__).parent / "data" / "quality.bin"
+from classifiers.domain import load_weights
+from classifiers.sampling import sample_across
+from core.models import ModelFile
+
+BUNDLED = Path(__file__).parent / "data" / "quality.npy"
 GOOD, POOR = "hq", "cc"  # the labels that DCLM's classifier has too
-BUNDLED_SAMPLE = 3000  # characters
+TOP_SCORE = 5  # of the rubric, and of a head with one output such as FineWeb-Edu's
+_SAMPLE = 3000  # characters
 
-_SUFFIXES = (".bin", ".ftz")
+
+class QualityModel:
+    """The file holds a weight for each bucket, then the bias."""
+
+    name, runs_network = "bundled quality model", False
+
+    def __init__(self, path: Path = BUNDLED) -> None:
+        self.files, self.labels = [ModelFile.at(path, self.name)], [GOOD]
+
+    def scores(self, texts: Sequence[str], line_kinds: Sequence[str]) -> np.ndarray:
+        weights = load_weights(self.files[0])
+        sums = [(weights[buckets] * values).sum() + weights[-1] for buckets, values in map(features, texts)]
+        return np.array(sums).clip(0, 1)[:, None]
 
 
-def find_quality_model(model: str, offline: bool) -> FastTextModel:
-    """`model` is "bundled", a path, or a hub id: `owner/repo` or `owner/repo/file`."""
-    if model.lower() == "bundled":
-        return FastTextModel(ModelFile.at(BUNDLED, "bundled quality model"))
-    path = user_path(model)
-    if path.is_file():
-        return FastTextModel(ModelFile.at(path))
-    repo, name = "/".join(model.split("/")[:2]), "/".join(model.split("/")[2:])
-    # A mistyped path must not turn into a request.
-    if not is_hub_id(model) or "/" not in repo or repo.endswith(_SUFFIXES) or Path(repo).exists():
-        raise UsageError(
-            f"quality.model: there is no file at '{model}'. Give a fastText model's path, "
-            "a Hugging Face id (owner/repo or owner/repo/file), or bundled."
-        )
-    path = fetch_from_hub(repo, name, offline) if name else fetch_only_file_from_hub(repo, _SUFFIXES, offline)
-    return FastTextModel(ModelFile.at(path, model))
+def features(text: str) -> tuple[np.ndarray, np.ndarray]:
+    from classifiers import domain_features  # the driver need not import numba
+
+    return domain_features.features(sample_across(text, _SAMPLE), "")

@@ -15,7 +15,7 @@ from core.errors import UsageError
 from core.models import ModelFile, fetch_from_hub, is_hub_id
 
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
-_BESIDE = (
+BESIDE = (
     CONFIG, "generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
     "added_tokens.json", "chat_template.jinja", "vocab.txt", "vocab.json", "merges.txt", "spiece.model",
     "spm.model", "sentencepiece.bpe.model",
@@ -36,7 +36,7 @@ class TransformerFiles:
         folder = user_path(model)
         # A mistyped path must not turn into a request.
         if not folder.exists() and is_hub_id(model) and not (folder.parent.name and folder.parent.exists()):
-            folder = fetch_from_hub(model, WEIGHTS, offline, _BESIDE).parent
+            folder = fetch_from_hub(model, WEIGHTS, offline, BESIDE).parent
         for name in (CONFIG, WEIGHTS):
             if not (folder / name).is_file():
                 raise UsageError(
@@ -44,7 +44,7 @@ class TransformerFiles:
                     "Give a transformers model's folder, or its Hugging Face id (owner/repo)."
                 )
         title = folder.resolve().name if folder == user_path(model) else model
-        present = [name for name in (WEIGHTS, *_BESIDE) if (folder / name).is_file()]
+        present = [name for name in (WEIGHTS, *BESIDE) if (folder / name).is_file()]
         return cls(title, tuple(ModelFile.at(folder / name, f"{title}/{name}") for name in present))
 
     @property

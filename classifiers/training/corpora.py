@@ -5,14 +5,18 @@ import gzip
 import importlib.util
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import numpy as np
 import orjson
 import pyarrow.parquet as pq
+from scipy import sparse
+
+from classifiers.domain_features import BUCKETS
 
 DATA = Path(__file__).parent / "data"
 
@@ -109,3 +113,11 @@ def window(text: str, kinds: str, characters: int, rng: random.Random) -> tuple[
         size += len(lines[end]) + 1
         end += 1
     return "\n".join(lines[start:end])[: 2 * characters], kinds[start:end]
+
+
+def matrix(rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_array:
+    """(texts, buckets), from each text's buckets and values."""
+    buckets, values = zip(*rows, strict=True)
+    starts = np.cumsum([0, *map(len, buckets)])
+    parts = (np.concatenate(values).astype(np.float64), np.concatenate(buckets), starts)
+    return sparse.csr_array(parts, shape=(len(rows), BUCKETS))

@@ -13,6 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 from classifiers.domain import DOMAINS, DomainModel
 from classifiers.domain_features import BUCKETS, features
+from classifiers.learning.examples import text_hashes
+from classifiers.learning.jobs import TRAINED_ON
 from classifiers.training import corpora, synthetic
 from classifiers.training.corpora import Example, Page
 
@@ -41,7 +43,7 @@ _ABOUT_PROGRAMMING = re.compile(
 
 def build(data: Path, pages: Sequence[Page], test_pages: Sequence[Page], out: Path) -> None:
     examples = list(_examples(data, pages))
-    matrix = _matrix(examples)
+    matrix = corpora.matrix([features(e.text, e.line_kinds) for e in examples])
     folds = np.array(
         [-1 if e.source == _SYNTHETIC else zlib.crc32(e.group.encode()) % FOLDS for e in examples]
     )
@@ -53,16 +55,10 @@ def build(data: Path, pages: Sequence[Page], test_pages: Sequence[Page], out: Pa
     _print_table(f"Domain, {FOLDS}-fold cross-validation", scored)
 
     np.save(out, _fit(matrix, examples).astype(np.float16))
+    np.save(out.with_suffix(TRAINED_ON), np.unique(text_hashes([e.text for e in examples])))
     model, tests = DomainModel(out), list(_test_examples(data, test_pages))
     logits = np.log([model.probabilities(e.text, e.line_kinds) for e in tests])
     _print_table("Domain, test sets", list(zip(tests, _decide(logits), strict=True)))
-
-
-def _matrix(examples: Sequence[Example]) -> sparse.csr_array:
-    buckets, values = zip(*(features(e.text, e.line_kinds) for e in examples), strict=True)
-    starts = np.cumsum([0, *map(len, buckets)])
-    parts = (np.concatenate(values).astype(np.float64), np.concatenate(buckets), starts)
-    return sparse.csr_array(parts, shape=(len(examples), BUCKETS))
 
 
 def _fit(matrix: sparse.csr_array, examples: Sequence[Example]) -> np.ndarray:

@@ -34,9 +34,8 @@ def main() -> None:
     test_pages = corpora.read_pages(data, "trafilatura_eval", extract)
     with threadpool_limits(1):  # so that sums are taken in one order
         domain_training.build(data, pages, test_pages, out / domain.BUNDLED.name)
-    quality_training.build(data, pages, out / quality.BUNDLED.name, QualitySettings().min_score or 0)
-    for odd in (False, True):
-        quality_training.print_dclm_scores(data, out / quality.BUNDLED.name, odd)
+        by_corpus = {"wcxb_dev": pages, "trafilatura_eval": test_pages}
+        quality_training.build(data, by_corpus, out / quality.BUNDLED.name, QualitySettings().min_score or 0)
 
 
 if __name__ == "__main__":

@@ -4,34 +4,37 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from classifiers.domain import DOMAINS, DomainModel
-from core.config import Settings
-from pipeline.stage import Outcome, Stage
+from classifiers.domain import DOMAINS
+from classifiers.judges import Judge
+from pipeline.filters.classifying import ClassifierSettings, ClassifierStage, nullable
+from pipeline.stage import Outcome
 
 
-class DomainSettings(Settings):
+class DomainSettings(ClassifierSettings):
     min_score: float = Field(
         0.5, gt=0, le=1, description="A document is general unless math and code together are this probable"
     )
 
 
-class Domain(Stage[DomainSettings]):
+class Domain(ClassifierStage[DomainSettings]):
     name = "domain"
+    version = 2
     settings_type = DomainSettings
 
     def __init__(self, settings: DomainSettings, offline: bool = False) -> None:
         super().__init__(settings, offline)
-        self._model = DomainModel()
-        self.files = [self._model.file]
+        fast, slow = Judge.find("domain", settings.model, offline, "domain.model"), None
+        if settings.slow_model:
+            slow = Judge.find("domain", settings.slow_model, offline, "domain.slow_model")
+        self.use(fast, slow)
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
-        rows = zip(batch["text"].to_pylist(), batch["line_kinds"].to_pylist(), strict=True)
-        scores = [self._model.probabilities(text or "", kinds or "") for text, kinds in rows]
-        _, math, code = np.array(scores, np.float32).reshape(-1, len(DOMAINS)).T
-        domains = np.where(math + code < self.settings.min_score, 0, np.where(math > code, 1, 2))
-        columns = {
+        scores, columns, skipped = self.classify(batch, self.uncovered(batch))
+        _, math, code = scores.T
+        domains = np.where(math + code >= self.settings.min_score, np.where(math > code, 1, 2), 0)
+        columns |= {
             "domain": pa.array(DOMAINS, pa.string()).take(domains),
-            "domain_math_score": pa.array(math),
-            "domain_code_score": pa.array(code),
+            "domain_math_score": nullable(math),
+            "domain_code_score": nullable(code),
         }
-        return Outcome(pa.nulls(batch.num_rows, pa.string()), columns)
+        return Outcome(pa.nulls(batch.num_rows, pa.string()), columns, skipped)

@@ -1,61 +1,78 @@
-"""Score prose with a fastText quality classifier, and drop the poorest."""
+"""Score prose with a quality classifier, and drop the poorest."""
 
+from typing import Any
+
+import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from classifiers.fasttext_model import LABEL_PREFIX
-from classifiers.quality import BUNDLED, BUNDLED_SAMPLE, GOOD, find_quality_model
-from classifiers.sampling import sample_across
-from core.config import Settings, unknown_name
-from core.errors import UsageError
+from classifiers.judges import Judge
+from classifiers.quality import GOOD
+from core.hashing import hash_strings, scramble
+from pipeline.filters.classifying import ClassifierSettings, ClassifierStage, nullable
 from pipeline.filters.language import ENGLISH, Languages
-from pipeline.stage import Outcome, Reason, Stage
+from pipeline.stage import Outcome, Reason
+
+LOW = Reason("low_quality", "scored low by the quality classifier", "quality_score", "<", "min_score")
+UNLUCKY = Reason(
+    "pareto_draw", "lost the draw that favours high scores", "quality_pareto_limit", "<=", "pareto_alpha"
+)
+_HIGHEST_ALPHA = 1000.0
+_SALT = 200514165  # so that the draw is independent of the mix's, which goes by id too
 
 
-class QualitySettings(Settings):
-    model: str = Field(
-        "bundled", description="bundled, a fastText model's path, or a hub id (owner/repo or owner/repo/file)"
-    )
+class QualitySettings(ClassifierSettings):
+    languages: Languages = Field([ENGLISH], description="The languages that the models cover, or all")
     label: str = Field(
         GOOD, coerce_numbers_to_str=True, description="The label of good text; its probability is the score"
     )
+    slow_label: str = Field(GOOD, coerce_numbers_to_str=True, description="The same, of `slow_model`")
     min_score: float | None = Field(0.3, ge=0, le=1, description="The least score kept")
-    languages: Languages = Field([ENGLISH], description="The languages that the model covers, or all")
-
-
-class Quality(Stage[QualitySettings]):
-    name = "quality"
-    settings_type = QualitySettings
-    reasons = (
-        Reason("low_quality", "scored low by the quality classifier", "quality_score", "<", "min_score"),
+    pareto_alpha: float | None = Field(
+        None, ge=0, le=_HIGHEST_ALPHA, description="Keep with the chance (2 - score)^-alpha. GPT-3 has 9"
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _the_draw_replaces_the_default_threshold(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("pareto_alpha") is not None:
+            return {"min_score": None} | values
+        return values
+
+
+class Quality(ClassifierStage[QualitySettings]):
+    name = "quality"
+    version = 2
+    settings_type = QualitySettings
+    reasons: tuple[Reason, ...] = (LOW, UNLUCKY)  # type: ignore[misc]
 
     def __init__(self, settings: QualitySettings, offline: bool = False) -> None:
         super().__init__(settings, offline)
-        self._model = find_quality_model(settings.model, offline)
-        self.files = [self._model.file]
-        self._label = settings.label.removeprefix(LABEL_PREFIX)
-        if self._label not in self._model.labels:
-            mistake = unknown_name(f"label of {self._model.file.name}", self._label, self._model.labels)
-            raise UsageError(f"quality.label: {mistake}")
-        # Published thresholds are for whole texts, so only our own model reads a sample.
-        self._samples = self._model.file.path == BUNDLED.resolve()
+        fast, slow = Judge.find("quality", settings.model, offline, "quality.model", settings.label), None
+        if settings.slow_model:
+            slow = Judge.find(
+                "quality", settings.slow_model, offline, "quality.slow_model", settings.slow_label
+            )
+        self.use(fast, slow)
+        if settings.pareto_alpha is None:
+            self.reasons = (LOW,)
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
-        skipped = list(map(self._why_skipped, batch["language"].to_pylist(), batch["domain"].to_pylist()))
-        rows = zip(batch["text"].to_pylist(), skipped, strict=True)
-        scores = [None if why else self._score(text or "") for text, why in rows]
-        measures = {"quality_score": pa.array(scores, pa.float32())}
-        return Outcome(self.first_broken(measures), measures, pa.array(skipped, pa.string()))
+        rows = zip(self.uncovered(batch), batch["domain"].to_pylist(), strict=True)
+        spared = [why or (f"domain:{domain}" if domain in ("code", "math") else None) for why, domain in rows]
+        scores, measures, skipped = self.classify(batch, spared)
+        measures["quality_score"] = nullable(scores[:, 1])
+        if UNLUCKY in self.reasons:
+            measures["quality_pareto_limit"] = nullable(pareto_limits(batch["id"], scores[:, 1]))
+        return Outcome(self.first_broken(measures), measures, skipped)
 
-    def _why_skipped(self, language: str | None, domain: str | None) -> str | None:
-        language = language or ENGLISH
-        if self.settings.languages != "all" and language.lower() not in self.settings.languages:
-            return f"language:{language}"
-        return f"domain:{domain}" if domain in ("code", "math") else None
 
-    def _score(self, text: str) -> float:
-        if not text or text.isspace():
-            return 0.0
-        text = sample_across(text, BUNDLED_SAMPLE) if self._samples else text
-        return self._model.probabilities(text).get(self._label, 0.0)
+def pareto_limits(ids: pa.StringArray, scores: np.ndarray) -> np.ndarray:
+    """The alpha from which each document is dropped, which makes the rule a threshold like any other.
+
+    GPT-3 keeps it if a Pareto draw, u^(-1/alpha) - 1, exceeds 1 - score: if alpha < -ln u / ln(2 - score).
+    """
+    uniform = ((scramble(hash_strings(ids), _SALT) >> np.uint64(12)) + 0.5) / 2**52
+    with np.errstate(divide="ignore"):
+        limits = -np.log(uniform) / np.log(2 - scores.astype(np.float64))
+    return np.minimum(limits, 2 * _HIGHEST_ALPHA).astype(np.float32)

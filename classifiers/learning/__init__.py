@@ -1,0 +1,1 @@
+"""Train and evaluate a user's own classifiers, for `crawlmill classifier`."""
