@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from core.errors import CrawlmillError, RunError
 from core.extras import require
 from core.object_store import FAILURES
-from crawlmill import model_commands, service_command, train_command
+from crawlmill import classifier_command, model_commands, service_command, train_command
 
 INTERRUPTED = 128 + signal.SIGINT
 REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
@@ -106,6 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     service_command.add_commands(command)
     train_command.add_stages(command("train", "pretrain or tune a model; repeat the command to resume"))
     model_commands.add_commands(command)
+    classifier_command.add_commands(command)
     return parser
 
 

@@ -1,5 +1,7 @@
 """Synthetic texts and models for the tests of classifiers. No bundled model was trained on these."""
 
+import random
+
 import fasttext
 
 from tests.support import shared
@@ -97,3 +99,13 @@ def train_classifier(path, quantize=False):
         model.quantize(qnorm=True)
     model.save_model(str(path))
     return path
+
+
+def grain(count, seed=0):
+    """Rows of distinct texts whose `score` is how many of five words are "wheat" and not "chaff"."""
+    draw, rows = random.Random(seed), []
+    for n in range(count):
+        words = ["wheat"] * (n % 6) + ["chaff"] * (5 - n % 6)
+        draw.shuffle(words)
+        rows.append({"text": " ".join([*words, f"sack{seed}-{n}"]), "score": n % 6})
+    return rows

@@ -38,3 +38,11 @@ def test_rows_do_not_depend_on_their_batch():
             run_stage(Domain, batch_of([t])).columns[name][0].as_py() for t in texts
         ]
         assert run_stage(Domain, batch_of([])).columns[name].type == column.type
+
+
+def test_a_language_that_the_model_does_not_cover_is_general_and_counted():
+    outcome = run_stage(Domain, batch_of([CODE["C"]] * 2, language=["de", "en"]), languages="en")
+
+    assert outcome.columns["domain"].to_pylist() == ["general", "code"]
+    assert outcome.columns["domain_code_score"].null_count == 1
+    assert outcome.skipped.to_pylist() == ["language:de", None]
