@@ -12,6 +12,7 @@ from rich.table import Table
 
 from core import storage
 from core.errors import RunError, UsageError
+from core.markdown import TextTable
 from core.report import Report
 from core.user_yaml import parse_override
 from pipeline.ledger import views
@@ -137,16 +138,17 @@ def _agrees(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
+def print_table(view: TextTable) -> None:
+    table = Table(box=SIMPLE_HEAD, pad_edge=False)
+    for column, title in enumerate(view.header):
+        table.add_column(title, justify="right" if column in view.numeric else "left", overflow="fold")
+    for row in view.rows:
+        table.add_row(*row)
+    width = None if sys.stdout.isatty() else WIDTH_IN_A_PIPE
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+
+
 def _show(stored: Report) -> None:
-    console = Console(
-        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else WIDTH_IN_A_PIPE
-    )
     for view in filter(None, (views.yield_table(stored), views.mix_table(stored))):
-        table = Table(box=SIMPLE_HEAD, pad_edge=False)
-        for column, title in enumerate(view.header):
-            table.add_column(title, justify="right" if column in view.numeric else "left", overflow="fold")
-        for row in view.rows:
-            table.add_row(*row)
-        console.print(table)
-    for line in (*views.notes(stored), views.headline(stored)):
-        console.print(line, soft_wrap=True)
+        print_table(view)
+    print(*views.notes(stored), views.headline(stored), sep="\n")

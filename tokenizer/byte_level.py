@@ -28,10 +28,17 @@ CL100K_PATTERN = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s+\z|\s*[\r\n]|\s+(?!\S)|\s+"
 )
-# The same, but a word holds its combining marks and zero-width joiners, as Indian scripts need.
-MARKS_PATTERN = CL100K_PATTERN.replace(r"?\p{L}+", r"?\p{L}[\p{L}\p{M}\x{200C}\x{200D}]*")
+GPT2_PATTERN = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
-_LONGEST_TRAINED_WORD = 96  # bytes; the trainer's time grows with the square of a word's length
+
+def with_marks(pattern: str) -> str:
+    """The same, but a word holds its combining marks and zero-width joiners, as Indian scripts need."""
+    return pattern.replace(r"?\p{L}+", r"?\p{L}[\p{L}\p{M}\x{200C}\x{200D}]*")
+
+
+MARKS_PATTERN = with_marks(CL100K_PATTERN)
+
+LONGEST_TRAINED_WORD = 96  # bytes; the trainer's time grows with the square of a word's length
 _LONGEST_TRAINED_TEXT = 20_000  # characters; the trainer holds 256 texts at a time, at 100 times their size
 
 # Hugging Face writes each byte as a visible character: its own where it has one, else one from U+0100 on.
@@ -72,22 +79,30 @@ def train(texts: Iterable[str], vocab_size: int) -> tokenizers.Tokenizer:
             f"a vocabulary of {vocab_size} tokens is too small: it needs {least}, "
             f"for 256 bytes and {len(RESERVED)} reserved tokens."
         )
+    splitter = pre_tokenizers.Sequence(
+        [*_splitters(MARKS_PATTERN), pre_tokenizers.FixedLength(LONGEST_TRAINED_WORD)]
+    )
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    vocab, merges = learn(in_parts(texts), splitter, alphabet, vocab_size - least)
+    return _with_reserved_tokens(models.BPE(vocab, merges), MARKS_PATTERN)
+
+
+def learn(
+    texts: Iterable[str], splitter: pre_tokenizers.PreTokenizer, alphabet: list[str], tokens: int
+) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    """The vocabulary and merges of a BPE with up to `tokens` beyond its alphabet, each seen twice or more."""
     learner = tokenizers.Tokenizer(models.BPE())
-    learner.pre_tokenizer = pre_tokenizers.Sequence(
-        [*_splitters(MARKS_PATTERN), pre_tokenizers.FixedLength(_LONGEST_TRAINED_WORD)]
-    )
+    learner.pre_tokenizer = splitter
     trainer = trainers.BpeTrainer(
-        vocab_size=vocab_size - len(RESERVED),
-        min_frequency=2,
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
+        vocab_size=len(alphabet) + tokens, min_frequency=2, initial_alphabet=alphabet, show_progress=False
     )
-    learner.train_from_iterator(
-        (part for text in texts for part in cut(text, _LONGEST_TRAINED_TEXT)), trainer
-    )
+    learner.train_from_iterator(texts, trainer)
     learned = orjson.loads(learner.to_str())["model"]
-    model = models.BPE(learned["vocab"], [tuple(pair) for pair in learned["merges"]])
-    return _with_reserved_tokens(model, MARKS_PATTERN)
+    return learned["vocab"], [tuple(pair) for pair in learned["merges"]]
+
+
+def in_parts(texts: Iterable[str]) -> Iterator[str]:
+    return (part for text in texts for part in cut(text, _LONGEST_TRAINED_TEXT))
 
 
 def cut(text: str, longest: int) -> Iterator[str]:

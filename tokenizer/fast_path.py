@@ -6,6 +6,7 @@ ids rise with the merges, and each token on its own merges into itself, both alw
 pairs to choose from and choose the same. A token that does not merge into itself never arises.
 """
 
+import functools
 import itertools
 from dataclasses import dataclass
 from typing import Any
@@ -15,16 +16,16 @@ import tiktoken
 import tokenizers
 from tokenizers import Regex, models, normalizers, pre_tokenizers
 
-from tokenizer.byte_level import CL100K_PATTERN, MARKS_PATTERN, token_bytes, token_text
+from tokenizer.byte_level import CL100K_PATTERN, GPT2_PATTERN, token_bytes, token_text, with_marks
 
 _SPACES = r"|\s+(?!\S)|\s+"
-_GPT2_WORDS = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+"
 _LLAMA3_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
     + _SPACES
 )
+_PUBLISHED = (GPT2_PATTERN, CL100K_PATTERN, _LLAMA3_PATTERN, _LLAMA3_PATTERN.replace("{1,3}", ""))
 # Patterns that the tests show both regex engines to read alike.
-SHARED_PATTERNS = (CL100K_PATTERN, MARKS_PATTERN, _LLAMA3_PATTERN, _LLAMA3_PATTERN.replace("{1,3}", ""))
+SHARED_PATTERNS = (*_PUBLISHED, *map(with_marks, _PUBLISHED))
 _CLASSES = (r"\p{L}", r"\p{M}", r"\p{N}", r"\s")
 _MOST_AVOIDED = 500  # each costs a search through every text
 
@@ -40,13 +41,13 @@ class Plan:
 
 def make_plan(spec: dict[str, Any]) -> Plan | None:
     """`spec` is a tokenizer.json as `tokenizers` writes it. None means that it has no fast path."""
-    model, steps = spec["model"], _steps(spec["pre_tokenizer"], "pretokenizers")
+    model, steps = spec["model"], steps_of(spec["pre_tokenizer"], "pretokenizers")
     pattern = _pattern(steps)
     if (
         pattern is None
         or model["type"] != "BPE"
         or any(model[key] for key in ("continuing_subword_prefix", "end_of_word_suffix"))
-        or _steps(spec["normalizer"], "normalizers") not in ([], [{"type": "NFC"}])
+        or steps_of(spec["normalizer"], "normalizers") not in ([], [{"type": "NFC"}])
     ):
         return None
     unreachable = _unreachable_ids(model)
@@ -70,7 +71,7 @@ class FastEncoder:
             "crawlmill", pat_str=plan.pattern, mergeable_ranks=ranks, special_tokens={}
         )
         self._avoided = plan.avoided
-        self._composes = bool(_steps(spec["normalizer"], "normalizers"))
+        self._composes = bool(steps_of(spec["normalizer"], "normalizers"))
 
     def encode(self, text: str) -> np.ndarray | None:
         """The ids, or None for a text that must go to `tokenizers`."""
@@ -92,7 +93,7 @@ def is_engine_failure(error: BaseException) -> bool:
     return isinstance(error, ValueError) or type(error).__name__ == "PanicException"
 
 
-def _steps(component: dict[str, Any] | None, key: str) -> list[dict[str, Any]]:
+def steps_of(component: dict[str, Any] | None, key: str) -> list[dict[str, Any]]:
     if component is None:
         return []
     return component[key] if component["type"] == "Sequence" else [component]
@@ -100,22 +101,23 @@ def _steps(component: dict[str, Any] | None, key: str) -> list[dict[str, Any]]:
 
 def _pattern(steps: list[dict[str, Any]]) -> str | None:
     """One regular expression that cuts a text as these pre-tokenizers do."""
-    match steps:
+    splits_digits = steps[:1] == [{"type": "Digits", "individual_digits": True}]
+    match steps[splits_digits:]:
         case [{"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}]:
-            words, spaces = _GPT2_WORDS, _SPACES
-        case [
-            {"type": "Digits", "individual_digits": True},
-            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True},
-        ]:
-            # Digits are cut out first, so spaces before one stand at the end of their text.
-            words, spaces = _GPT2_WORDS.replace(r" ?\p{N}+", r"\p{N}"), r"|\s+(?![^\s\p{N}])|\s+"
+            pattern = GPT2_PATTERN
         case [
             {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
             {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
         ] if pattern in SHARED_PATTERNS:
-            words, spaces = pattern.removesuffix(_SPACES), _SPACES
+            pass
         case _:
             return None
+    words, spaces = pattern.removesuffix(_SPACES), _SPACES
+    if splits_digits:
+        if pattern not in (GPT2_PATTERN, with_marks(GPT2_PATTERN)):
+            return None
+        # Digits are cut out first, so spaces before one stand at the end of their text.
+        words, spaces = words.replace(r" ?\p{N}+", r"\p{N}"), r"|\s+(?![^\s\p{N}])|\s+"
     # In a group, the branches without look-ahead run as one automaton and not by backtracking.
     return f"(?:{words}){spaces}"
 
@@ -140,6 +142,7 @@ def _unreachable_ids(model: dict[str, Any]) -> list[int] | None:
     return sorted(unreachable)
 
 
+@functools.cache
 def _disputed_characters(splits_digits: bool) -> list[str]:
     """Characters that the two libraries class differently, each knowing its own version of Unicode."""
     # Later planes hold only tags, variation selectors and private characters, all long settled.

@@ -16,12 +16,14 @@ import tokenizers
 from core.config import unknown_name
 from core.errors import UsageError
 from core.models import fetch
-from tokenizer import byte_level, chat, chat_template, fast_path, fingerprints, sources
+from tokenizer import byte_level, chat, chat_template, extension, fast_path, fingerprints, sources
 
 CL100K_URL = "https://openaipublic.blob.core.windows.net/encodings/cl100k_base.tiktoken"
 CL100K_SHA256 = "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7"
 
 _CHECKS_FILE = "crawlmill.json"  # what `save` found out, so that each worker need not
+SAVED_FILES = {sources.TOKENIZER_FILE, sources.CONFIG_FILE, _CHECKS_FILE}
+_BASES = "crawlmill_bases"  # in the config: an extension's fingerprint, and those of what it extends
 _LONGEST_SLOW_TEXT = 250_000  # characters; `tokenizers` takes up to 1 kB of memory for each
 _OUR_ROLES = {
     "bos_token": byte_level.BEGIN_OF_TEXT,
@@ -31,7 +33,7 @@ _OUR_ROLES = {
 
 
 class Tokenizer:
-    """Make one with `load` or `train`."""
+    """Make one with `load`, `train` or `extended`."""
 
     def __init__(self, name: str, serialized: bytes, config: dict[str, Any]) -> None:
         """`serialized` is a tokenizer.json, and `config["eos_token"]` is one of its special tokens."""
@@ -69,6 +71,13 @@ class Tokenizer:
     def train(cls, texts: Iterable[str], vocab_size: int) -> Self:
         """A byte-level BPE of at most `vocab_size` ids, the reserved tokens among them."""
         return cls._adopt("trained on the documents", byte_level.train(texts, vocab_size), _OUR_ROLES, None)
+
+    def extended(self, texts: Iterable[str], tokens: int, ascii_too: bool = False) -> Self:
+        """A copy with up to `tokens` more, after every old id. ASCII keeps its ids unless `ascii_too`."""
+        backend = extension.extend(self.name, self._serialized, texts, tokens, ascii_too)
+        grown = self._adopt(f"{self.name}, extended", backend, self._config, None)
+        grown._config[_BASES] = {grown.fingerprint: self._readable_fingerprints()}
+        return grown
 
     @classmethod
     def _adopt(
@@ -135,9 +144,13 @@ class Tokenizer:
         return next(fingerprints.own_and_earlier(self._serialized, self.end_of_text_id))
 
     def reads_shards_of(self, fingerprint: str) -> bool:
-        """Whether this is the tokenizer with that fingerprint, at most with special tokens appended."""
-        earlier = fingerprints.own_and_earlier(self._serialized, self.end_of_text_id)
-        return fingerprint == self.fingerprint or fingerprint in earlier
+        """Whether this is the tokenizer with that fingerprint, at most with tokens appended."""
+        return fingerprint == self.fingerprint or fingerprint in self._readable_fingerprints()
+
+    def _readable_fingerprints(self) -> list[str]:
+        own = list(fingerprints.own_and_earlier(self._serialized, self.end_of_text_id))
+        # By fingerprint, so that a config left beside another tokenizer.json vouches for nothing.
+        return own + [base for one in own for base in self._config.get(_BASES, {}).get(one, [])]
 
     @property
     def begin_id(self) -> int | None:

@@ -1,0 +1,1 @@
+"""Write a finished run in the formats of other tools."""
