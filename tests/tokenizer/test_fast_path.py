@@ -29,6 +29,13 @@ SPLITTERS = [
         )
         for pattern in fast_path.SHARED_PATTERNS
     ),
+    pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Digits(True),
+            pre_tokenizers.Split(Regex(byte_level.with_marks(byte_level.GPT2_PATTERN)), "isolated"),
+            pre_tokenizers.ByteLevel(False, use_regex=False),
+        ]
+    ),
 ]
 TRICKY = [
     *"aZ'sSſKlLrevdmt19²½٣ \t\r\n\x0b\x1c\x85\xa0\u2028\u3000.(_é\u0301\u200dकि字😀",
