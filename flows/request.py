@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from rich.filesize import decimal
 from upath import UPath
 
 from core import storage
@@ -106,6 +105,7 @@ class Request:
             limit=call.limit,
             offline=call.offline,
             indexes=[index.root for index in indexes],
+            robots=recipe.settings.get("robots"),
         )
         pinned = pin_segments(root, plan, own, indexes) if indexes else None
         return cls(call, root, recipe, plan, pinned)
@@ -138,11 +138,11 @@ class Request:
 
     @property
     def size(self) -> str:
-        return f"{len(self.plan.files):,} file(s), about {decimal(self.plan.estimated_bytes)}"
+        return self.plan.size
 
     @property
     def is_large(self) -> bool:
-        return self.plan.estimated_bytes > ASK_ABOVE_BYTES
+        return self.plan.total_bytes > ASK_ABOVE_BYTES
 
     def refusal(self, way_ahead: str) -> UsageError:
         return UsageError(f"this run would read {self.size}. {way_ahead}, or limit it to a few files.")

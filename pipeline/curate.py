@@ -22,10 +22,12 @@ from pipeline.ledger.tables import write_tables
 from pipeline.mixing.fixed_tokenizer import fix
 from pipeline.mixing.sharding import plan_mix, write_shards
 from pipeline.mixing.tokenizing import tokenize, train_tokenizer
+from pipeline.steps.failures import Failures
 from pipeline.steps.filtering import filter_corpus
 from pipeline.steps.job import Job
 from pipeline.steps.parts import Corpus
 from pipeline.steps.reading import read_files
+from pipeline.steps.site_rules import site_rules_notes, with_site_rules
 from pipeline.tasks.phases import Executor, Phases, run_here
 from pipeline.tasks.progress import StatusBoard
 
@@ -43,8 +45,10 @@ def read_and_filter(job: Job, phases: Phases) -> tuple[Corpus, list[FailedFile]]
     first = list(takewhile(lambda s: not (isinstance(s, CorpusStage) or s.runs_network), job.stages))
     first = [] if job.plan.split_reading else first
     done = fingerprint([fingerprints[name] for name in ("read", *(stage.name for stage in first))])
-    corpus, failed = read_files(phases, job.plan, job.recipe.read, first, done, job.max_failed_files)
-    return filter_corpus(phases, corpus, job.stages[len(first) :], fingerprints), failed
+    failures = Failures(job.max_failed_files, len(job.plan.files))
+    corpus = read_files(phases, job.plan, job.recipe.read, first, done, failures)
+    corpus = with_site_rules(phases, corpus, job, failures)
+    return filter_corpus(phases, corpus, job.stages[len(first) :], fingerprints), failures.files
 
 
 def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
@@ -99,6 +103,7 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
         ),
         snapshot=job.plan.snapshot,
         segments_consulted=len(job.index.segments) if job.index else None,
+        notes=site_rules_notes(corpus, job),
         finished=datetime.now(UTC),
     )
     report = with_alarms(job, report)

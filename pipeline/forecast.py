@@ -16,6 +16,7 @@ from core.status import WORK
 from pipeline.curate import curate, read_and_filter
 from pipeline.mixing.mix import EVERYTHING
 from pipeline.sources.records import InputFile
+from pipeline.sources.robots_files import RobotsFiles
 from pipeline.sources.sampling import take_sample
 from pipeline.steps.job import Job
 from pipeline.tasks.attempt import Phase, Task
@@ -57,6 +58,7 @@ class Projection:
     tokens: int | None  # of all kept documents, before the mix
     result_bytes: int
     work_bytes: int
+    robots_files: int  # which the sample goes without
 
     def __str__(self) -> str:
         tokens = "" if self.tokens is None else f" with {self.tokens:,} tokens before the mix"
@@ -66,8 +68,9 @@ class Projection:
             f"from nothing:\n  {hours} CPU-hours on cores like these\n"
             f"  {self.documents:,} documents{tokens}\n"
             f"  {decimal(self.result_bytes)} of results, and {decimal(self.work_bytes)} of work files"
-            + "\n  The whole has more duplicates than a sample, so it will keep less."
-            * (self.scale > 1)
+            + "\n  The whole has more duplicates than a sample, so it will keep less." * (self.scale > 1)
+            + f"\n  It also reads {self.robots_files:,} file(s) of robots.txt captures, and drops what they bar."
+            * (self.robots_files > 0)
         )
 
 
@@ -99,11 +102,12 @@ def project(job: Job) -> Projection:
         tokens=round(sum(splits) * scale) if splits else None,
         result_bytes=round(results * scale),
         work_bytes=round(work * scale),
+        robots_files=len(job.plan.robots.files),
     )
 
 
 def _curate_sample(job: Job, folder: Path, files: list[InputFile]) -> Report:
-    """Without the index, which is too large to consult here, and without the mix, which needs the whole."""
+    """Without the index and the robots files, which are too large, and the mix, which needs the whole."""
     settings = {
         name: own for name, own in job.recipe.settings.items() if name not in (INCREMENTAL_DEDUP, "mix")
     }
@@ -111,7 +115,7 @@ def _curate_sample(job: Job, folder: Path, files: list[InputFile]) -> Report:
         job,
         root=storage.locate(folder),
         recipe=replace(job.recipe, settings=settings, monitor=MonitorSettings(max_drift=None)),
-        plan=replace(job.plan, files=files, split_reading=False),
+        plan=replace(job.plan, files=files, split_reading=False, robots=RobotsFiles()),
         stages=[stage for stage in job.stages if stage.name in settings],
         sampler=job.sampler and replace(job.sampler, mix=EVERYTHING),
         index=None,

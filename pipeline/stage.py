@@ -59,7 +59,7 @@ class Stage(Generic[S]):
 
     A batch has the columns `id`, `url`, `text`, `line_kinds`, `language` and `domain` (all
     `string`; `url` and the last two may be null) and the measures of earlier stages. Before
-    extraction, a web page has `html` and `content_type` in place of its text.
+    extraction, a web page has `html`, `content_type` and its opt-out headers in place of its text.
     """
 
     name: ClassVar[str]

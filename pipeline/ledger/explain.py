@@ -80,6 +80,8 @@ def _rule(row: Row, reason: ReasonYield) -> str | None:
             f"{reason.measure} is {shown}, and {reason.drops_if} {reason.threshold} is dropped "
             f"(change it with --set {reason.setting}=...)"
         )
+    if value is not None and reason.setting:
+        return f"{reason.measure} is {value} (see the setting {reason.setting})"
     return f"see the setting {reason.setting}, now {reason.threshold}" if reason.setting else None
 
 

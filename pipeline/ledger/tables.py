@@ -15,14 +15,14 @@ from pipeline.insights.excerpts import LINE_CHARACTERS, excerpts
 from pipeline.mixing.annealing import Mixture
 from pipeline.mixing.tokenizing import Tokenized
 from pipeline.steps.parts import Corpus, Part
-from pipeline.steps.rows import CONTENT
+from pipeline.steps.rows import CONTENT, PAGE
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.phases import Phases
 from pipeline.tasks.pieces import ParquetResult, Piece, PieceWriter, gulps, read_table
 
 DOCUMENTS_FIRST = ("id", "url", "text", "language", "domain")
-INTERNAL = ("html", "content_type", "doc", "position", "excerpt", REMOVED_LINES)
-ONLY_IN_LEDGER = ("stage", "reason", "twin", "twin_run", "error")
+INTERNAL = (*PAGE, "doc", "position", "excerpt", REMOVED_LINES)
+ONLY_IN_LEDGER = ("stage", "reason", "twin", "twin_run", "error", "robots_agent", "opt_out_tdm")
 MIX_SCHEMA = pa.schema(
     {
         "tokens": pa.int64(),

@@ -16,11 +16,14 @@ def with_named_sources(
     """A file that is an INPUT as well is read once, as its source's."""
     named: dict[str, InputFile] = {}
     size = listed = 0
+    by_snapshot = dict(web.by_snapshot)
     for name, source in sources.items():
         if not source.inputs:
             continue
         found = resolve(source.inputs)
         size, listed = size + found.estimated_bytes, listed + found.files_listed
+        for snapshot, paths in found.by_snapshot.items():
+            by_snapshot[snapshot] = by_snapshot.get(snapshot, []) + paths
         for file in found.files:
             if other := named.get(file.uri):
                 raise UsageError(
@@ -33,4 +36,5 @@ def with_named_sources(
         files=[*(file for file in web.files if file.uri not in named), *named.values()],
         estimated_bytes=web.estimated_bytes + size - sum(file.size or 0 for file in twice),
         files_listed=web.files_listed + listed - len(twice),
+        by_snapshot=by_snapshot,
     )

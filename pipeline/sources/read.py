@@ -17,6 +17,7 @@ __all__ = ["READ_REASONS", "ReadSettings", "downloaded", "read_records"]
 READ_REASONS: Sequence[Reason] = (
     Reason("http_status", "the server answered with a redirect or an error"),
     Reason("not_html", "not a web page"),
+    Reason("truncated", "the crawler stored only its beginning", setting="keep_truncated"),
     Reason("binary", "binary data labelled as a page or text"),
     Reason("empty", "nothing but white space"),
     Reason("too_large", "larger than the limit", "size", ">", "max_bytes"),

@@ -6,6 +6,9 @@ from typing import Literal
 
 from core.errors import RunError
 
+PDF_TYPE = "application/pdf"
+ROBOTS_PATH, TDMREP_PATH = "/robots.txt", "/.well-known/tdmrep.json"
+
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
@@ -33,8 +36,11 @@ class Record:
     url: str | None = None
     date: datetime | None = None  # in UTC
     source_id: str | None = None  # WARC-Record-ID, or the row's own id
-    content_type: str | None = None  # the HTTP header, for its charset
+    content_type: str | None = None  # the HTTP header, for its charset; PDF_TYPE if `html` holds a PDF file
+    robots_header: str | None = None  # every X-Robots-Tag, joined by commas
+    tdm_header: str | None = None  # every tdm-reservation, likewise
     html: bytes | None = None
+    site_file: bytes | None = None  # a robots.txt or tdmrep.json; empty if the server has none
     text: str | None = None
     reason: str | None = None
     language: str | None = None  # these four only from a run's documents

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from core.config import printable, user_path
@@ -17,7 +17,7 @@ from pipeline.sources.records import InputFile, MissingError
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.uris import AS_MIRROR, is_http, is_local, is_loopback, shown
 
-_SNAPSHOT_ID = re.compile(r"CC-MAIN-[\d-]+", re.IGNORECASE)
+SNAPSHOT_ID = re.compile(r"CC-MAIN-[\d-]+", re.IGNORECASE)
 _OFFLINE_SCHEMES = {"file", "local", "memory", "zip", "tar"}
 
 
@@ -28,6 +28,7 @@ class Inputs:
     estimated_bytes: int
     snapshot: str | None  # if all files are of one
     files_listed: int  # before the limit
+    by_snapshot: dict[str, list[str]] = field(default_factory=dict)  # the paths that came from a listing
 
 
 def resolve_inputs(
@@ -50,19 +51,19 @@ def resolve_inputs(
         raise UsageError(f"--limit counts files, so it must be 1 or more (got {limit}).")
     settings = settings or ReadSettings()
     found: dict[Hashable, Found] = {}
-    listed: set[Hashable] = set()
+    listed: dict[Hashable, str] = {}  # each with its snapshot
     source, meant = None, None
     origins: set[str | None] = set()
     for name in dict.fromkeys(inputs):
         is_latest = name.strip().lower() == "latest"
-        if is_latest or _SNAPSHOT_ID.fullmatch(name.strip()):
+        if is_latest or SNAPSHOT_ID.fullmatch(name.strip()):
             source = source or open_mirror(mirror, offline, settings, name)
             if is_latest:
                 meant = meant or latest or source.latest()
             snapshot = meant if is_latest and meant else name.strip().upper()
-            files = _snapshot_files(source, snapshot)
+            files = listed_files(source, source.paths(snapshot))
             origins.add(snapshot)
-            listed.update(file.identity for file in files)
+            listed.update((file.identity, snapshot) for file in files)
         else:
             origins.add(None)
             files = [file for file in locate(_checked(name, offline)) if not is_result(file.uri)]
@@ -77,12 +78,16 @@ def resolve_inputs(
     for file in chosen:
         if file.identity not in listed and is_http(file.uri):
             _describe_url(file, settings)
-    unsized = [file for file in chosen if file.size is None and file.identity in listed]
+    from_listings = [file for file in chosen if file.identity in listed]
     estimate = sum(file.size or 0 for file in chosen)
-    if source and unsized:
-        estimate += len(unsized) * _typical_size(source, unsized[0].uri, settings)
+    if source:
+        estimate += unknown_bytes(source, from_listings, snapshots.FILE_BYTES, settings)
+    by_snapshot: dict[str, list[str]] = {}
+    for file in from_listings:
+        by_snapshot.setdefault(listed[file.identity], []).append(file.path)
     resolved = [InputFile(f.path, f.uri, f.format, f.size, f.stamp) for f in chosen]
-    return Inputs(resolved, meant, estimate, origins.pop() if len(origins) == 1 else None, len(found))
+    only_origin = origins.pop() if len(origins) == 1 else None
+    return Inputs(resolved, meant, estimate, only_origin, len(found), by_snapshot)
 
 
 def open_mirror(
@@ -126,15 +131,14 @@ def _mirror_root(mirror: str | None, snapshot: str, offline: bool) -> str:
     return os.path.abspath(user_path(root))  # noqa: PTH100  (links stay as the user wrote them)
 
 
-def _snapshot_files(source: snapshots.Mirror, snapshot: str) -> list[Found]:
-    paths = source.paths(snapshot)
+def listed_files(source: snapshots.Mirror, paths: list[str]) -> list[Found]:
     pairs = zip(paths, source.uris(paths), strict=True)
     if is_local(source.root):
         return [local_file(path, "", uri, "warc") for path, uri in pairs]
     return [Found(path, "", uri, "warc", uri) for path, uri in pairs]
 
 
-def _separate_paths(files: list[Found], listed: set[Hashable]) -> None:
+def _separate_paths(files: list[Found], listed: Container[Hashable]) -> None:
     """Put parent folders before the paths that collide, until none does. A listing's paths stay."""
     for file in files:
         if not file.path.isascii():  # a name on disk need not be UTF-8, but Arrow's strings must
@@ -161,18 +165,23 @@ def _describe_url(file: Found, settings: ReadSettings) -> None:
         raise UsageError(str(error)) from None
 
 
-def _typical_size(source: snapshots.Mirror, first_uri: str, settings: ReadSettings) -> int:
-    """Of a listed file whose own size is unknown."""
+def unknown_bytes(source: snapshots.Mirror, files: list[Found], usual: int, settings: ReadSettings) -> int:
+    """An estimate for those listed files whose own size is unknown. Common Crawl's have `usual` bytes."""
+    unsized = [file for file in files if file.size is None]
+    return len(unsized) * _typical_size(source, unsized[0].uri, usual, settings) if unsized else 0
+
+
+def _typical_size(source: snapshots.Mirror, first_uri: str, usual: int, settings: ReadSettings) -> int:
     if is_local(source.root):
         return 0  # it is missing
     if source.is_official:
-        return snapshots.FILE_BYTES
+        return usual
     from pipeline.sources.download import describe
 
     try:
         if is_http(first_uri):
-            return describe(first_uri, settings)[0] or snapshots.FILE_BYTES
+            return describe(first_uri, settings)[0] or usual
         system, path = file_system(first_uri)
         return system.size(path)
     except (MissingError, *FAILURES):
-        return snapshots.FILE_BYTES
+        return usual

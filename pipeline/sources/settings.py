@@ -45,6 +45,8 @@ class ReadSettings(Settings):
     check_digests: bool = Field(
         True, description="Check WARC-Block-Digest in uncompressed WARC files, which have no other checksum"
     )
+    keep_truncated: bool = Field(False, description="Keep the web pages that the crawler cut short")
+    pdf: bool = Field(False, description="Take text from PDF records too; needs the extra `pdf`")
     retries: int = Field(20, ge=0, le=10_000, description="Retries in a row of a download that gains nothing")
     dead_retries: int = Field(
         3, ge=0, le=10_000, description="How many of those may meet a server that is silent or not there"

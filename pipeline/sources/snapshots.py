@@ -17,6 +17,7 @@ DATA_URL = "https://data.commoncrawl.org"
 COLLINFO_URL = "https://index.commoncrawl.org/collinfo.json"
 ARC_CRAWLS = ("CC-MAIN-2012", "CC-MAIN-2009-2010", "CC-MAIN-2008-2009")
 FILE_BYTES = 1_100_000_000  # CC-MAIN-2025-05 has 93.46 TiB in 90,000 files
+ROBOTS_FILE_BYTES = 2_000_000  # and 0.16 TiB of robots.txt captures in as many
 MAX_LISTING_BYTES = 256 << 20
 _SAFE_ID = re.compile(r"\w[\w.-]*", re.ASCII)
 _PLAIN_BYTES = bytes(byte for byte in range(128) if quote(chr(byte)) == chr(byte))
@@ -41,12 +42,22 @@ class Mirror:
             )
         listing = f"{self.root}/crawl-data/{snapshot}/warc.paths.gz"
         try:
-            text = self._fetch(listing)
+            paths = self._listed(listing)
         except MissingError:
             raise self._unknown(snapshot, listing) from None
-        paths = [path for line in text.splitlines() if (path := line.strip())]
         if not paths:
             raise RunError(f"{shown(listing)} lists no file. Copy or download it again.")
+        return paths
+
+    def robots_paths(self, snapshot: str) -> list[str]:
+        """Of the files of robots.txt captures. Early crawls and many mirrors have none."""
+        try:
+            return self._listed(f"{self.root}/crawl-data/{snapshot}/robotstxt.paths.gz")
+        except MissingError:
+            return []
+
+    def _listed(self, listing: str) -> list[str]:
+        paths = [path for line in self._fetch(listing).splitlines() if (path := line.strip())]
         if _may_escape("\n".join(paths)):
             entry = next(path for path in paths if _may_escape(path))
             raise RunError(

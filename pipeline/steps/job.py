@@ -14,6 +14,7 @@ from core.lease import Lease
 from core.manifest import FORMAT_VERSION, Manifest, fingerprint
 from core.report import Report
 from core.status import LEASE, RunStatus, StageSoFar
+from pipeline.extraction.stage import Extract
 from pipeline.incremental.pins import IndexUse
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.fixed_tokenizer import load_fixed
@@ -26,7 +27,7 @@ from pipeline.steps.plan import RESULT_FILES, Plan
 from pipeline.tasks.progress import save_status
 from tokenizer.vocabulary import Tokenizer
 
-READ_VERSION, MIX_VERSION = 3, 2  # raise one when its output changes
+READ_VERSION, MIX_VERSION = 4, 2  # raise one when its output changes
 # They change no result.
 NETWORK_SETTINGS = {
     "retries", "dead_retries", "backoff_seconds", "max_backoff_seconds", "timeout_seconds", "max_downloads",
@@ -62,6 +63,8 @@ class Job:
         for stage in stages:
             if isinstance(stage, IncrementalDedup) and index:
                 stage.consult(index.segments)
+            if isinstance(stage, Extract) and recipe.read.pdf:
+                stage.expect_pdfs()
         sampler = packed = None
         if isinstance(tokenize := recipe.settings.get("tokenize"), TokenizeSettings):
             sampler = Sampler(cast(MixSettings, recipe.settings.get("mix", EVERYTHING)), tokenize)
@@ -101,6 +104,8 @@ class Job:
             "mix": MIX_VERSION,
             "tokenize": [TOKENIZE_VERSION, tokenizer and tokenizer.checksums],
         }
+        if self.plan.robots.files:
+            versions["robots"] = [versions["robots"], self.plan.robots.fingerprint]
         if self.index:
             versions[IncrementalDedup.name] = [
                 IncrementalDedup.version,

@@ -65,6 +65,8 @@ class Corpus:
     file_starts: list[int]
     fingerprint: str  # of the inputs and of all that has been done to them
     keys: dict[str, list[Piece]] = field(default_factory=dict)  # of each part, by corpus-wide stage
+    outside_keys: dict[str, list[Piece]] = field(default_factory=dict)  # by stage too, but of no document
+    captures: list[Piece] = field(default_factory=list)  # robots.txt and the like, found among the records
 
     @property
     def records(self) -> int:

@@ -3,19 +3,23 @@
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import xxhash
+from rich.filesize import decimal
 from upath import UPath
 
 from core import storage
+from core.config import Settings
 from core.errors import UsageError
 from core.manifest import FORMAT_VERSION, RESULT_FOLDERS, IndexPins, fingerprint
 from core.status import WORK
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
+from pipeline.opt_outs.settings import RobotsSettings
 from pipeline.sources.named import with_named_sources
 from pipeline.sources.records import InputFile
 from pipeline.sources.resolve import Inputs, resolve_inputs
+from pipeline.sources.robots_files import RobotsFiles, find_robots_files
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.snapshots import DATA_URL
 from pipeline.sources.uris import is_on_s3, shown
@@ -35,6 +39,10 @@ def file_key(file: InputFile) -> str:
     return xxhash.xxh3_64_hexdigest(file.path.encode())
 
 
+def task_key(file: InputFile) -> str:
+    return f"{file_key(file)}-{fingerprint(*file.identity)}"
+
+
 def document_id(key: str, position: int) -> str:
     return f"{key}-{position:010d}"
 
@@ -48,6 +56,16 @@ class Plan:
     split_reading: bool  # readers only store the records, so that all workers can extract them
     snapshot: str | None
     files_listed: int  # before --limit
+    robots: RobotsFiles = field(default_factory=RobotsFiles)  # read beside `files`, for the stage `robots`
+
+    @property
+    def total_bytes(self) -> int:
+        return self.estimated_bytes + self.robots.estimated_bytes
+
+    @property
+    def size(self) -> str:
+        robots = f" and {len(self.robots.files):,} of robots.txt captures" if self.robots.files else ""
+        return f"{len(self.files):,} file(s){robots}, about {decimal(self.total_bytes)}"
 
     @property
     def has_many_files(self) -> bool:
@@ -63,9 +81,10 @@ class Plan:
 
     @property
     def download_limit(self) -> int | None:
-        if any(file.uri.startswith(DATA_URL) for file in self.files):
+        files = [*self.files, *self.robots.files]
+        if any(file.uri.startswith(DATA_URL) for file in files):
             return COMMON_CRAWL_DOWNLOADS
-        return S3_DOWNLOADS if any(is_on_s3(file.uri) for file in self.files) else None
+        return S3_DOWNLOADS if any(is_on_s3(file.uri) for file in files) else None
 
     @property
     def fingerprint(self) -> str:
@@ -93,7 +112,9 @@ def make_plan(
     limit: int | None = None,
     offline: bool = False,
     indexes: Sequence[UPath] = (),
+    robots: Settings | None = None,
 ) -> Plan:
+    """`robots` holds the settings of that stage, if the recipe has it."""
     stored = _stored_plan(root)
     ours = tuple(f"{folder}/" for folder in (*indexes, *(root / name for name in (WORK, *RESULT_FOLDERS))))
     real_folder = functools.cache(lambda folder: folder if "://" in folder else os.path.realpath(folder))
@@ -109,7 +130,10 @@ def make_plan(
     found = with_named_sources(resolve(inputs), settings.sources, resolve)
     named = [found.latest if found.latest and name.lower() == "latest" else shown(name) for name in inputs]
     named += [f"{name}: {shown(one)}" for name, source in settings.sources.items() for one in source.inputs]
-    return plan_for(named, found, root, workers, stored)
+    plan = plan_for(named, found, root, workers, stored)
+    if not isinstance(robots, RobotsSettings):
+        return plan
+    return replace(plan, robots=find_robots_files(found, robots.captures, mirror, offline, settings))
 
 
 def plan_for(named: list[str], found: Inputs, root: UPath, workers: int, stored: dict | None = None) -> Plan:

@@ -14,7 +14,8 @@ from pipeline.steps.parts import Casualty
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.isolation import STAGE_CRASHED, STAGE_HUNG, FatalRowError, Guard, Work
 
-CONTENT = ("html", "content_type", "text", "line_kinds")  # what a dropped row no longer carries
+PAGE = ("html", "content_type", "robots_header", "tdm_header")  # what a row has until it has its text
+CONTENT = (*PAGE, "text", "line_kinds")  # what a dropped row no longer carries
 STAGE_ERROR = Reason("stage_error", "the stage raised an error on this document; the ledger's `error` has it")
 FAULTS = (STAGE_ERROR, STAGE_CRASHED, STAGE_HUNG)  # any stage may drop a document for these
 TOLERATED_ERRORS = 2
@@ -142,6 +143,6 @@ def _merge(name: str, batch: pa.RecordBatch, outcome: Outcome) -> pa.RecordBatch
         columns[f"{name}_skipped"] = outcome.skipped
     if "text" in outcome.columns:
         columns["text_bytes"] = pc.binary_length(columns["text"]).cast(pa.int64())
-        for page_column in ("html", "content_type"):
+        for page_column in PAGE:
             columns.pop(page_column, None)
     return pa.record_batch(columns)

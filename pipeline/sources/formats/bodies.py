@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 
 from warcio.bufferedreaders import ChunkedDataReader
 
-from pipeline.sources.records import Record
+from pipeline.sources.records import PDF_TYPE, Record
 
 SNIFF_BYTES = 2048
 MAX_CONTROL_SHARE = 0.04  # compressed data has 10% such bytes, and a page at most a stray few
@@ -26,6 +26,15 @@ def with_html(record: Record, body: bytes, max_bytes: int) -> Record:
         record.reason = "empty"
     elif is_binary(body, record.content_type):
         record.reason = "binary"
+    else:
+        record.html = body
+    return record
+
+
+def with_pdf(record: Record, body: bytes, max_bytes: int) -> Record:
+    record.size, record.content_type = len(body), PDF_TYPE
+    if len(body) > max_bytes:
+        record.reason = "too_large"
     else:
         record.html = body
     return record
