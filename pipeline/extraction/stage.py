@@ -7,15 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import UsageError
+from core.extras import require
 from core.models import ModelFile
 from pipeline.extraction.page import ExtractSettings, PageLimitError, admit, main_text, to_utf8
 from pipeline.extraction.plain import guess_line_kinds
 from pipeline.extraction.scoring.scorer import BUNDLED
+from pipeline.sources.records import PDF_TYPE
 from pipeline.stage import Outcome, Reason, Stage
 
 
 class Extract(Stage[ExtractSettings]):
-    """Pages are reduced to their main text. Ready texts pass unchanged."""
+    """Pages are reduced to their main text, and PDF files to all of theirs. Ready texts pass unchanged."""
 
     name = "extract"
     settings_type = ExtractSettings
@@ -26,6 +28,12 @@ class Extract(Stage[ExtractSettings]):
         Reason("too_deep", "elements are nested too deeply", setting="max_depth"),
         Reason("too_complex", "the markup would take too long to parse", setting="max_parse_steps"),
         Reason("no_text", "no main text"),
+        Reason("pdf_encrypted", "the PDF file needs a password, or forbids copying its text"),
+        Reason("pdf_damaged", "the PDF file cannot be read"),
+        Reason("pdf_truncated", "the PDF file lacks its end"),
+        Reason("pdf_too_large", "the PDF file has too many pages or too much content"),
+        Reason("pdf_no_text", "the PDF file has only pictures, as a scan does"),
+        Reason("pdf_unreadable", "the PDF file's fonts do not say which letters they draw"),
     )
 
     def __init__(self, settings: ExtractSettings, offline: bool = False) -> None:
@@ -33,14 +41,16 @@ class Extract(Stage[ExtractSettings]):
         if settings.engine == "crawlmill":
             self.files.append(ModelFile.at(BUNDLED, "crawlmill block scorer"))
             return
-        spec = util.find_spec("trafilatura")
-        if spec is None or spec.origin is None:
+        if util.find_spec("trafilatura") is None:
             raise UsageError(
                 "extract.engine: trafilatura is not installed. "
                 "Run `pip install trafilatura`, or set extract.engine=crawlmill."
             )
-        # This file states the version, so another release changes the run's fingerprint.
-        self.files.append(ModelFile.at(Path(spec.origin), f"trafilatura {metadata.version('trafilatura')}"))
+        self.files.append(_release_of("trafilatura", "__init__.py"))
+
+    def expect_pdfs(self) -> None:
+        require("pdf", "read.pdf")
+        self.files.append(_release_of("pypdfium2", "version.json"))
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         rows = zip(batch["html"], batch["content_type"].to_pylist(), batch["url"].to_pylist(), strict=True)
@@ -59,8 +69,12 @@ class Extract(Stage[ExtractSettings]):
         """The text, the line kinds and the reason, each None where this step does not give it."""
         if html is None:
             return None, None, None
-        page = to_utf8(html, content_type, url)
         try:
+            if content_type == PDF_TYPE:
+                from pipeline.extraction.pdf.text import pdf_text
+
+                return pdf_text(html), None, None
+            page = to_utf8(html, content_type, url)
             if self.settings.engine == "crawlmill":
                 return *main_text(page, self.settings.min_score, self.settings), None
             admit(page, self.settings)
@@ -70,3 +84,10 @@ class Extract(Stage[ExtractSettings]):
 
         text = trafilatura.extract(page.decode(), url=url, include_comments=False, deduplicate=False)
         return text or "", None, None
+
+
+def _release_of(package: str, version_file: str) -> ModelFile:
+    """The file states the version, so another release changes the run's fingerprint."""
+    spec = util.find_spec(package)
+    assert spec and spec.origin
+    return ModelFile.at(Path(spec.origin).with_name(version_file), f"{package} {metadata.version(package)}")
