@@ -14,6 +14,7 @@ import regex
 COLUMN_CHARACTERS = 25  # a line of a column of prose has at least so many, and most cells of tables fewer
 COLUMN_LINES = 3
 MAX_LEADING = 2.4  # in heights of a line: double spacing
+CELL_GAP = 3  # in heights too: wider than the tab after a bullet
 PARAGRAPH_LEADING = 1.3  # times the page's usual
 _RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 
@@ -27,6 +28,7 @@ class Box:
     right: float
     bottom: float
     top: float
+    has_cells: bool = False  # as a row of a table has
 
     @property
     def height(self) -> float:
@@ -119,7 +121,8 @@ def _lines(rows: list[Row]) -> list[Box]:
         for piece in row:
             by_column.setdefault(bisect_right(gutters, piece.left), []).append(piece)
         for column, own in by_column.items():
-            columns[column].append(Box.around(own))
+            columns[column].append(line := Box.around(own))
+            line.has_cells = any(b.left - a.right > CELL_GAP * line.height for a, b in pairwise(own))
     return [line for column in columns for line in column]
 
 

@@ -44,7 +44,7 @@ def _with_margins(column: list[Block]) -> Iterator[tuple[Box, float, bool]]:
 
 
 def _is_wrapped(line: Box, following: Box, margin: float, starts_block: bool) -> bool:
-    if _LIST_ITEM.match(following.text) or any(_CONTENTS_LINE.search(one.text) for one in (line, following)):
+    if _LIST_ITEM.match(following.text) or _is_tabular(line) or _is_tabular(following):
         return False
     is_other_font = max(line.height, following.height) > MAX_HEIGHT_RATIO * min(line.height, following.height)
     if starts_block and is_other_font:
@@ -62,6 +62,10 @@ def _is_wrapped(line: Box, following: Box, margin: float, starts_block: bool) ->
         return is_full or (not starts_block and width >= INSET_SHARE * (margin - line.left))
     is_indented = following.left > line.left + line.height / 2 and not _LIST_ITEM.match(line.text)
     return is_full and not (starts_block or is_other_font or (has_ended and is_indented))
+
+
+def _is_tabular(line: Box) -> bool:
+    return line.has_cells or (line.text.count(".") > 3 and bool(_CONTENTS_LINE.search(line.text)))
 
 
 def _joinable(line: str, following: str, compounds: set[str]) -> str:

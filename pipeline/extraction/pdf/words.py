@@ -61,10 +61,10 @@ def _inflates_too_far(data: bytes) -> bool:
         is_image, last = _IMAGE.search(data, max(last, stream.start() - 512), stream.start()), stream.end()
         inflater, at = zlib_ng.decompressobj(), stream.end()
         with suppress(zlib_ng.error):
-            while not is_image and not inflater.eof and at < len(data) and left > 0:
+            while not is_image and not inflater.eof and at < len(data) and left >= 0:
                 chunk = data[at : (at := at + _CHUNK_BYTES)]
                 left -= max(len(inflater.decompress(chunk)), len(chunk) - len(inflater.unused_data))
-    return left <= 0
+    return left < 0
 
 
 def _pages(document: pdfium.PdfDocument) -> list[list[Block]]:

@@ -194,3 +194,17 @@ def test_other_ways_to_store_a_file(tmp_path, store):
 def test_a_page_that_shows_a_warc_record_stays_one_page(tmp_path):
     body = b"<pre>\r\n\r\n" + response("http://inner.example/", PAGE)
     assert [one.html for one in read(write_warc(tmp_path / "a.warc", [(URL, body)]))] == [body]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        response(URL, PAGE, warc={"warc-truncated": "disconnect"}),
+        response(URL, PAGE.ljust(1 << 20)),  # cut without a word, as before 2019
+        record("conversion", URL, b"Half a sen", {"WARC-Truncated": "length"}),
+    ],
+    ids=["marked", "unmarked", "text"],
+)
+def test_a_truncated_page_is_dropped_unless_asked_for(tmp_path, stored):
+    assert read_one(tmp_path, stored).reason == "truncated"
+    assert read_one(tmp_path, stored, keep_truncated=True).reason is None
