@@ -89,5 +89,6 @@ class Report(StoredRecord):
     finished: datetime | None = None
     annealing: SplitYield | None = None
     annealing_tokens: dict[str, int] = pydantic.Field(default_factory=dict)  # by group
+    notes: list[str] = pydantic.Field(default_factory=list)  # what the stages consulted beside the inputs
     monitor: MonitorSettings = pydantic.Field(default_factory=MonitorSettings)
     alarms: list[Alarm] = pydantic.Field(default_factory=list)

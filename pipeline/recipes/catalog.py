@@ -17,13 +17,15 @@ from pipeline.filters.rules.repetition import Repetition
 from pipeline.filters.url import Url
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.settings import MixSettings, TokenizeSettings
+from pipeline.opt_outs.robots import Robots
+from pipeline.opt_outs.stage import OptOut
 from pipeline.sources.read import ReadSettings
 from pipeline.stage import Stage
 
 STAGES: dict[str, type[Stage]] = {
     stage.name: stage
     for stage in (
-        Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
+        Url, OptOut, Extract, Language, Robots, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
     )
 }  # fmt: skip

@@ -1,5 +1,6 @@
 # FineWeb's stages and thresholds (arXiv 2406.17557). As published, its rules spare nothing.
 stages:
+  - read: {keep_truncated: true}
   - url
   - extract
   - language: {keep: [en], min_score: 0.65, spare_code: false}

@@ -1,8 +1,10 @@
 # After Llama 3 (arXiv 2407.21783, section 3.1). Thresholds that the paper leaves out are our defaults.
 stages:
   - url
+  - opt_out
   - extract
   - language: {keep: all}
+  - robots
   - url_dedup
   - line_dedup: {max_occurrences: 6, bucket_documents: 30000000}
   - minhash

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,6 +25,7 @@ BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.yaml")}
 MONITOR = "monitor"
 ALWAYS_RUN = ("read", "extract")
 RESERVED = {*SETTINGS, MONITOR, TOTAL, "takedown", "pretrain", "sft", "reward", "dpo", "ppo", "grpo"}
+BEFORE_EXTRACT = ("url", "opt_out")
 LAYOUT = "A recipe is `stages:` and then a list such as `- gopher` or `- gopher: {min_words: 20}`."
 
 
@@ -183,11 +185,16 @@ def _in_running_order(stages: dict[str, dict[str, Any]], path: Path) -> dict[str
     if "read" not in names:
         names.insert(0, "read")
     if "extract" not in names:
-        names.insert(2 if names[1:2] == ["url"] else 1, "extract")
+        names.insert(1 + len(list(takewhile(BEFORE_EXTRACT.__contains__, names[1:]))), "extract")
     if "tokenize" not in names:
         names.append("tokenize")
-    if names[: names.index("extract")] not in (["read"], ["read", "url"]):
-        raise UsageError(f"{path}: 'read' comes first, and only 'url' can stand between it and 'extract'.")
+    early = names[: names.index("extract")]
+    if early[:1] != ["read"] or set(early[1:]) - set(BEFORE_EXTRACT):
+        raise UsageError(
+            f"{path}: 'read' comes first, and only 'url' and 'opt_out' can stand between it and 'extract'."
+        )
+    if "opt_out" in names[len(early) :]:
+        raise UsageError(f"{path}: 'opt_out' reads a page's markup, so list it first, before 'extract'.")
     if names[-1] != "tokenize" or "mix" in names[:-2]:
         raise UsageError(f"{path}: 'mix' and 'tokenize' come last, in that order.")
     return {name: stages.get(name, {}) for name in names}

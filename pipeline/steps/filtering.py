@@ -132,7 +132,7 @@ def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[Co
     )
     keys = [piece for piece, _ in emitted]
     corpus = replace(corpus.less([lost for _, lost in emitted]), keys={**corpus.keys, name: keys})
-    decisions = decide_keys(phases, state, stage, keys, corpus.records)
+    decisions = decide_keys(phases, state, stage, keys + corpus.outside_keys.get(name, []), corpus.records)
 
     step = math.ceil(len(corpus.parts) / _partitions(decisions, DECISION_PARTITION_BYTES))
     starts = [part.first_doc for part in corpus.parts[::step]]
