@@ -18,6 +18,8 @@ from pipeline.filters.top_fraction import TopFraction
 from pipeline.filters.url import Url
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.settings import MixSettings, TokenizeSettings
+from pipeline.opt_outs.robots import Robots
+from pipeline.opt_outs.stage import OptOut
 from pipeline.sources.read import ReadSettings
 from pipeline.stage import Stage
 
@@ -26,6 +28,8 @@ STAGES: dict[str, type[Stage]] = {
     for stage in (
         Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, TopFraction, Pii,
+        Url, OptOut, Extract, Language, Robots, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
+        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
     )
 }  # fmt: skip
 
