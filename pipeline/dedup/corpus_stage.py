@@ -1,6 +1,7 @@
 """A stage that compares documents: emit keys, decide per key partition, apply the decisions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import ClassVar
 
 import numpy as np
@@ -61,6 +62,13 @@ class SummaryStage(CorpusStage[S]):
     def summarize(self, totals: pa.Table) -> pa.Table:
         """`totals` has each key once, in order."""
         raise NotImplementedError
+
+
+def decides_early(stage: Stage, earlier: Sequence[Stage]) -> bool:
+    """Whether it only drops documents, and so goes before a neighbour that rewrites them."""
+    neighbours = takewhile(lambda other: isinstance(other, CorpusStage), reversed(earlier))
+    rewritten = any(isinstance(other, CorpusStage) and other.rewrites_text for other in neighbours)
+    return rewritten and isinstance(stage, CorpusStage) and not stage.reads_text_twice
 
 
 def decided(batch: pa.RecordBatch, decisions: pa.Table | None, column: str, kind: pa.DataType) -> pa.Array:

@@ -10,6 +10,7 @@ from pipeline.stage import PROSE
 START = np.uint64(0xCBF29CE484222325)
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 NEWLINE, ZERO, DOT, COMMA, PROSE_KIND = (ord(character) for character in ("\n", "0", ".", ",", PROSE))
+ALONE, HAS_NUMBER = 1, 2  # a word is one character of a script without spaces; it holds a folded number
 
 
 @njit(inline="always")
@@ -49,8 +50,16 @@ def hash_prose_lines(
 def hash_words(text: np.ndarray, folding: np.ndarray, fold_numbers: bool) -> np.ndarray:
     """A hash for each normalised word of one text."""
     words = np.empty(len(text) // 2 + 1, np.uint64)
+    return words[: fill_words(text, folding, fold_numbers, words, np.empty(len(words), np.uint8))]
+
+
+@njit(cache=True, nogil=True)
+def fill_words(
+    text: np.ndarray, folding: np.ndarray, fold_numbers: bool, words: np.ndarray, traits: np.ndarray
+) -> int:
+    """Counts the words, and writes each one's hash and traits."""
     count, i = 0, 0
-    state, in_word, alone, in_number = START, False, False, False
+    state, in_word, alone, in_number, has_number = START, False, False, False, False
     while i < len(text):
         point, i = decode(text, i)
         folded = folding[point]
@@ -61,16 +70,16 @@ def hash_words(text: np.ndarray, folding: np.ndarray, fold_numbers: bool) -> np.
         in_number = fold_numbers and folded == ZERO
         own_word = folded & OWN_WORD != 0
         if in_word and (folded == SEPARATOR or own_word or (alone and folded & ATTACHED == 0)):
-            words[count] = state
+            words[count], traits[count] = state, ALONE * alone + HAS_NUMBER * has_number
             count += 1
-            state, in_word = START, False
+            state, in_word, has_number = START, False, False
         if folded != SEPARATOR:
-            alone = own_word or (alone and in_word)
+            alone, has_number = own_word or (alone and in_word), has_number or in_number
             state, in_word = absorb(state, folded & ~(OWN_WORD | ATTACHED)), True
     if in_word:
-        words[count] = state
+        words[count], traits[count] = state, ALONE * alone + HAS_NUMBER * has_number
         count += 1
-    return words[:count]
+    return count
 
 
 @njit(inline="always")

@@ -1,7 +1,5 @@
 """Remove lines that many documents share, such as cookie notices (Llama 3, section 3.1.1)."""
 
-from collections.abc import Container
-
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
@@ -12,6 +10,7 @@ from pipeline.dedup.corpus_stage import CorpusStage, reason_where
 from pipeline.dedup.folding import line_folding
 from pipeline.dedup.kernels import hash_prose_lines
 from pipeline.kernels.buffers import string_buffers
+from pipeline.kernels.line_removal import without_lines
 from pipeline.stage import Outcome, Reason
 
 REMOVED_LINES, REMOVED_LINE = "removed_lines", pa.struct({"line": pa.string(), "removed": pa.int64()})
@@ -65,7 +64,7 @@ class LineDedup(CorpusStage[LineDedupSettings]):
                 doomed = dict(zip(lines[own].tolist(), totals[own].tolist(), strict=True))
                 split = texts[row].split("\n")
                 first_seen[row] = [(split[line], total) for line, total in doomed.items() if total]
-                texts[row], kinds[row] = _without(split, kinds[row], doomed)
+                texts[row], kinds[row] = without_lines(split, kinds[row], doomed)
         columns = {
             "text": pa.array(texts, pa.string()),
             "line_kinds": pa.array(kinds, pa.string()),
@@ -75,19 +74,3 @@ class LineDedup(CorpusStage[LineDedupSettings]):
         return Outcome(
             reason_where(np.array([not text for text in texts], bool), "only_repeated_lines"), columns
         )
-
-
-def _without(lines: list[str], kinds: str, doomed: Container[int]) -> tuple[str, str]:
-    """Also closes the gaps that removal opens: blank lines at either end, or doubled ones."""
-    kept: list[int] = []
-    just_removed = False
-    for number, line in enumerate(lines):
-        blank = not line.strip()
-        if number in doomed or (blank and just_removed and not (kept and lines[kept[-1]].strip())):
-            just_removed = True
-        else:
-            kept.append(number)
-            just_removed = False
-    while kept and not lines[kept[-1]].strip():
-        kept.pop()
-    return "\n".join(lines[number] for number in kept), "".join(kinds[number] for number in kept)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core import insights
-from pipeline.dedup.corpus_stage import CorpusStage
+from pipeline.dedup.corpus_stage import CorpusStage, decides_early
 from pipeline.stage import Reason, Stage
 
 FATES = pa.array([insights.KEPT, insights.DROPPED_LATER, insights.DROPPED_HERE, insights.DROPPED_ANYWAY])
@@ -46,11 +46,12 @@ def rules_of(stages: Sequence[Stage]) -> list[Rule]:
     """What a rule lets through may yet be dropped, and what it drops may leave a duplicate to stay."""
     rules = []
     for position, stage in enumerate(stages):
-        later = stages[position + 1 :]
+        later, in_turn = stages[position + 1 :], not decides_early(stage, stages[:position])
         for number, reason in enumerate(stage.reasons):
             if reason.has_threshold:
-                own = not reason.spares_skipped and all(r.has_threshold for r in stage.reasons[number:])
-                stricter = not reason.spares_skipped and not any(isinstance(s, CorpusStage) for s in later)
+                sound = in_turn and not reason.spares_skipped
+                own = sound and all(r.has_threshold for r in stage.reasons[number:])
+                stricter = sound and not any(isinstance(s, CorpusStage) for s in later)
                 looser = own and stricter and not any(s.reasons for s in later)
                 threshold = getattr(stage.settings, reason.setting or "")
                 bounds = _bounds(stage, reason.setting or "")

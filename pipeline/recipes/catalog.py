@@ -3,8 +3,14 @@
 from core.config import Settings
 from pipeline.dedup.lines import LineDedup
 from pipeline.dedup.minhash import MinHash
+from pipeline.dedup.paragraphs import ParagraphDedup
+from pipeline.dedup.semantic import SemanticDedup
 from pipeline.dedup.urls import UrlDedup
 from pipeline.extraction.stage import Extract
+from pipeline.filters.content.ngram_coverage import NgramCoverage
+from pipeline.filters.content.refinedweb import RefinedWeb
+from pipeline.filters.content.strip_urls import StripUrls
+from pipeline.filters.content.token_kl import TokenKl
 from pipeline.filters.dirty_words import DirtyWords
 from pipeline.filters.domain import Domain
 from pipeline.filters.language import Language
@@ -25,6 +31,7 @@ STAGES: dict[str, type[Stage]] = {
     for stage in (
         Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
+        ParagraphDedup, SemanticDedup, NgramCoverage, TokenKl, RefinedWeb, StripUrls,
     )
 }  # fmt: skip
 

@@ -7,6 +7,8 @@ stages:
   - line_dedup: {max_occurrences: 6, bucket_documents: 30000000}
   - minhash
   - domain
+  - ngram_coverage
+  - token_kl
   - repetition
   - gopher: {min_alpha_words: 0.75}  # punctuation counts as words, so 0.8 drops articles rich in citations
   - c4
