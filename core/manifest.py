@@ -21,6 +21,7 @@ RESULT_FOLDERS = (
     "insights",
     "index",
 )
+UNFINISHED_TAKEDOWN = "work/takedown.json"  # holds the manifest and the report while the folder has neither
 
 
 def fingerprint(*parts: Any) -> str:
@@ -41,6 +42,8 @@ class StoredRecord(pydantic.BaseModel):
     def load(cls, folder: UPath) -> Self:
         path = folder / cls.file_name
         if not path.is_file():
+            if (folder / UNFINISHED_TAKEDOWN).is_file():
+                raise RunError(f"a takedown in {folder} has not finished. Repeat its command to resume it.")
             if (folder / "work").is_dir():
                 raise RunError(f"the run in {folder} has not finished. Repeat its command to resume it.")
             raise UsageError(f"{folder} is not a run folder: it has no {cls.file_name}. Give a run's --out.")

@@ -8,7 +8,7 @@ from core import storage
 from core.insights import INSIGHTS
 from core.lease import Lease
 from core.ledger import DOCUMENTS, INDEX, LEDGER
-from core.manifest import RESULT_FOLDERS, FailedFile, StoredFile, fingerprint
+from core.manifest import RESULT_FOLDERS, UNFINISHED_TAKEDOWN, FailedFile, StoredFile, fingerprint
 from core.report import Report, Timings
 from core.shards import ANNEALING, TRAIN, VALIDATION
 from core.status import WORK
@@ -26,6 +26,7 @@ from pipeline.steps.filtering import filter_corpus
 from pipeline.steps.job import Job
 from pipeline.steps.parts import Corpus
 from pipeline.steps.reading import read_files
+from pipeline.takedown.removal import without_listed
 from pipeline.tasks.phases import Executor, Phases, run_here
 from pipeline.tasks.progress import StatusBoard
 
@@ -49,6 +50,7 @@ def read_and_filter(job: Job, phases: Phases) -> tuple[Corpus, list[FailedFile]]
 
 def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
     started = time.monotonic()
+    (job.root / UNFINISHED_TAKEDOWN).unlink(missing_ok=True)  # this run will finish it
     corpus, failed = read_and_filter(job, phases)
     sampler, mixture, tokenized = job.sampler, None, []
     packed = job.tokenizer or (train_tokenizer(phases, corpus, sampler) if sampler else None)
@@ -101,9 +103,10 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
         segments_consulted=len(job.index.segments) if job.index else None,
         finished=datetime.now(UTC),
     )
-    report = with_alarms(job, report)
     lease.check()
     phases.sweep([DOCUMENTS, LEDGER, INSIGHTS, INDEX, TRAIN, VALIDATION, ANNEALING])
+    report, files = without_listed(phases, report, files)
+    report = with_alarms(job, report)
     if job.index and segment:
         job.index.point(job.root, job.plan, segment)
     finish(job, report, files, segment)

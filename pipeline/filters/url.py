@@ -5,20 +5,22 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BeforeValidator, Field, ValidationInfo
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from core.config import Settings, user_path
+from core.config import Settings, listed, user_path
 from core.errors import UsageError
 from core.models import ModelFile
 from pipeline.filters.safety import blocklists
 from pipeline.filters.safety.list_files import BUNDLED, entry_blocks, list_file, words_in
+from pipeline.filters.safety.ut1 import Ut1
 from pipeline.stage import Outcome, Reason, Stage
 
+USUAL_CATEGORIES = ("adult",)
 _WORD = re.compile(r"[^\W_]+")
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".list", ".lst", ".gz")
 
@@ -38,13 +40,23 @@ Entries = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 class UrlSettings(Settings):
     domains: Entries = Field(("bundled",), description="Domains to drop, with their subdomains")
-    urls: Entries = Field((), description="Single pages to drop, with or without their scheme")
+    urls: Entries = Field((), description="Single pages to drop, or sections that end in /*")
+    blocklist: Path | None = Field(None, description="UT1's blacklists.tar.gz, or its folder")
+    categories: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
+        USUAL_CATEGORIES, min_length=1, description="The blocklist's categories to drop"
+    )
     banned_words: Entries = Field(("bundled",), description="One of these as a word of the URL drops it")
     soft_words: Entries = Field(("bundled",), description="Words of which it takes several to drop a URL")
     soft_threshold: int | None = Field(2, ge=1, description="How many different soft words drop a URL")
     banned_subwords: Entries = Field(
         ("bundled",), description="One of these anywhere in the URL's letters and digits drops it"
     )
+
+    @model_validator(mode="after")
+    def _categories_have_a_list(self) -> Self:
+        if self.categories != USUAL_CATEGORIES and not self.blocklist:
+            raise ValueError("categories need a list. Add --set url.blocklist=blacklists.tar.gz.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -58,10 +70,12 @@ class _Source:
 
 class Url(Stage[UrlSettings]):
     name = "url"
+    version = 2
     settings_type = UrlSettings
     reasons = (
         Reason("domain", "its domain is on a blocklist", setting="domains"),
         Reason("url", "its URL is on a blocklist", setting="urls"),
+        Reason("category", "the blocklist has it in a chosen category", setting="categories"),
         Reason("hard_blacklisted", "its URL has a banned word", setting="banned_words"),
         Reason(
             "soft_blacklisted", "its URL has several suspect words", "url_soft_words", ">=", "soft_threshold"
@@ -73,24 +87,25 @@ class Url(Stage[UrlSettings]):
         super().__init__(settings, offline)
         names = ("domains", "urls", "banned_words", "soft_words", "banned_subwords")
         self._sources = tuple(_source(name, getattr(settings, name)) for name in names)
-        self.files = [file for source in self._sources for file in source.files]
-        _load(self._sources)
+        self._ut1 = (
+            Ut1.at(user_path(settings.blocklist), settings.categories) if settings.blocklist else Ut1(())
+        )
+        self.files = [file for source in self._sources for file in source.files] + list(self._ut1.files)
+        _load(self._sources, self._ut1)
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
-        domains, pages, banned, soft, subwords = _load(self._sources)
+        own, published, banned, soft, subwords = _load(self._sources, self._ut1)
         given = batch["url"].to_pylist()
         urls = [url or "" for url in given]
         absent = np.array([not url for url in urls], bool)
         parts = [blocklists.host_and_rest(url) for url in urls]
         words = [_WORD.findall(unquote(url).lower()) for url in urls]
 
-        parents = [blocklists.parent_domains(host) for host, _ in parts]
-        rows = np.repeat(np.arange(len(urls)), np.array([len(names) for names in parents], int))
-        listed_rows = rows[domains.holds([name for names in parents for name in names])]
         soft_words = np.array([len(soft.intersection(found)) for found in words], np.int32)
         broken = [
-            np.isin(np.arange(len(urls)), listed_rows),
-            pages.holds([blocklists.url_key(*part) for part in parts]),
+            own.has_domain(parts),
+            own.has_url(parts),
+            published.has(parts),
             [not banned.isdisjoint(found) for found in words],
             soft_words >= (self.settings.soft_threshold or np.inf),
             [any(subword in joined for subword in subwords) for joined in map("".join, words)],
@@ -136,12 +151,15 @@ def _source(setting: str, items: tuple[str, ...]) -> _Source:
 
 @functools.lru_cache(maxsize=2)
 def _load(
-    sources: tuple[_Source, ...],
-) -> tuple[blocklists.HashedSet, blocklists.HashedSet, set[str], set[str], set[str]]:
+    sources: tuple[_Source, ...], ut1: Ut1
+) -> tuple[blocklists.Blocklist, blocklists.Blocklist, set[str], set[str], set[str]]:
     domains, urls, banned, soft, subwords = sources
     return (
-        blocklists.HashedSet(blocklists.domain_keys(lines, origin) for origin, lines in _lines(domains)),
-        blocklists.HashedSet(blocklists.url_keys(lines) for _, lines in _lines(urls)),
+        blocklists.Blocklist(
+            (blocklists.domain_keys(lines, origin) for origin, lines in _lines(domains)),
+            (blocklists.url_keys(lines) for _, lines in _lines(urls)),
+        ),
+        ut1.load(),
         _words(banned),
         _words(soft),
         _words(subwords),

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -29,7 +29,7 @@ from pipeline.tasks.exchange import even_starts, exchange
 from pipeline.tasks.phases import Phases, numbered
 from pipeline.tasks.pieces import Piece, publish_parquet, read_whole, write_piece
 
-INSIGHTS_VERSION = 1  # raise it when the same ledger gives other tables
+INSIGHTS_VERSION = 2  # raise it when the same ledger gives other tables
 INDEX_PARTITION_BYTES = 128 << 20
 SUMMED_AT_ONCE = 20_000  # records
 MERGED_AT_ONCE = 64
@@ -51,6 +51,26 @@ def write_insights(
 ) -> list[StoredFile]:
     state = fingerprint(state, INSIGHTS_VERSION, monitor.samples, monitor.seed)
     aggregates = Aggregates(rules_of(stages), monitor.samples, monitor.seed, excerpt_one_in)
+    first_ids = [id_of(p.first_doc, corpus.file_keys, corpus.file_starts) for p in corpus.parts]
+    masking = next((stage for stage in stages if isinstance(stage, Pii)), Pii(PiiSettings()))
+
+    def from_work_files(ids: list[str]) -> list[Piece]:
+        wanted = _wanted_by_task(ids, corpus.parts, first_ids)
+        return phases.run("sample", state, _collect_excerpts, masking, numbered(wanted))
+
+    return sum_up_ledger(phases, state, written, first_ids, aggregates, masking, from_work_files)
+
+
+def sum_up_ledger(
+    phases: Phases,
+    state: str,
+    written: list[WrittenPart],
+    first_ids: list[str],
+    aggregates: Aggregates,
+    masking: Pii,
+    excerpts_of: Callable[[list[str]], list[Piece]],
+) -> list[StoredFile]:
+    """`excerpts_of` is given the sampled ids, in order."""
     with (phases.root / written[0].ledger).open("rb") as stream:
         schema = pq.read_schema(stream)
 
@@ -65,10 +85,7 @@ def write_insights(
     indexed = phases.run("index", state, write_partition, shared, numbered(items), publishes=[INDEX])
     merged = _merge(phases, state, aggregates, [*parts, *({"sites": sites} for _, sites in indexed)])
 
-    first_ids = [id_of(p.first_doc, corpus.file_keys, corpus.file_starts) for p in corpus.parts]
-    masking = next((stage for stage in stages if isinstance(stage, Pii)), Pii(PiiSettings()))
-    wanted = _wanted_by_task(phases.root, merged, corpus.parts, first_ids)
-    texts = phases.run("sample", state, _collect_excerpts, masking, numbered(wanted))
+    texts = excerpts_of(_sampled_ids(phases.root, merged))
 
     files = {
         "path": [*(part.ledger for part in written), *(index_path("pages", key) for key in first_keys)],
@@ -125,18 +142,22 @@ def _merge_group(attempt: Attempt, aggregates: Aggregates, group: list[Tables]) 
     return _stored(attempt, aggregates.merge(by_name))
 
 
-def _wanted_by_task(
-    root: UPath, merged: Tables, parts: list[Part], first_ids: list[str]
-) -> list[list[tuple[Part, list[str]]]]:
-    """The first part is always among them, which gives the excerpts their schema."""
+def _sampled_ids(root: UPath, merged: Tables) -> list[str]:
     samples, neighbours = read_whole(root, merged["samples"]), read_whole(root, merged["neighbours"])
     ids = {
         *samples["id"].to_pylist(),
         *samples["twin"].drop_null().to_pylist(),
         *neighbours["id"].to_pylist(),
     }
+    return sorted(ids)
+
+
+def _wanted_by_task(
+    ids: list[str], parts: list[Part], first_ids: list[str]
+) -> list[list[tuple[Part, list[str]]]]:
+    """The first part is always among them, which gives the excerpts their schema."""
     by_part: dict[int, list[str]] = {0: []}
-    for wanted in sorted(ids):
+    for wanted in ids:
         by_part.setdefault(bisect_right(first_ids, wanted) - 1, []).append(wanted)
     pairs = [(parts[number], own) for number, own in by_part.items()]
     step = max(8, math.ceil(len(pairs) / MOST_SAMPLING_TASKS))

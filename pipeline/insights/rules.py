@@ -1,7 +1,7 @@
 """Each threshold's histogram, split by what would become of a document if the threshold moved."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +68,7 @@ def _bounds(stage: Stage, setting: str) -> tuple[float | None, float | None]:
 
 def rules_table(rules: Sequence[Rule], ledger: pa.Schema) -> pa.Table:
     texts = ("setting", "stage", "reason", "meaning", "measure", "drops_if")
-    flags = ("whole_numbers", "stage_is_exact", "stricter_is_exact", "looser_is_exact")
+    flags = ("whole_numbers", "stage_is_exact", "stricter_is_exact", "looser_is_exact", "spares_skipped")
     schema = (
         dict.fromkeys(texts, pa.string())
         | dict.fromkeys(("threshold", "lowest", "highest"), pa.float64())
@@ -85,6 +85,16 @@ def rules_table(rules: Sequence[Rule], ledger: pa.Schema) -> pa.Table:
         for rule in rules
     ]
     return pa.Table.from_pylist(rows, pa.schema(schema))
+
+
+def rules_from(table: pa.Table) -> list[Rule]:
+    """What `rules_table` was given."""
+    rules = []
+    for row in table.to_pylist():
+        setting, spares = row["setting"].partition(".")[2], row.get("spares_skipped", False)
+        reason = Reason(row["reason"], row["meaning"], row["measure"], row["drops_if"], setting, spares)
+        rules.append(Rule(**{field.name: row[field.name] for field in fields(Rule)} | {"reason": reason}))
+    return rules
 
 
 def own_measures(rules: Sequence[Rule], ledger: pa.Table) -> pa.Array:

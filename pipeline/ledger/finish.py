@@ -3,6 +3,8 @@
 import hashlib
 from importlib.metadata import version
 
+from upath import UPath
+
 from core import storage
 from core.lease import Lease
 from core.manifest import Manifest, StoredFile
@@ -15,17 +17,16 @@ from pipeline.steps.plan import RESULT_FILES
 
 
 def publish(job: Job, path: str, content: bytes) -> StoredFile:
-    storage.write_bytes(job.root / path, content)
+    return publish_in(job.root, path, content)
+
+
+def publish_in(root: UPath, path: str, content: bytes) -> StoredFile:
+    storage.write_bytes(root / path, content)
     return StoredFile(path=path, size=len(content), sha256=hashlib.sha256(content).hexdigest())
 
 
 def finish(job: Job, report: Report, files: list[StoredFile], segment: str | None) -> None:
     """`segment` is the one that the run added to its index."""
-    summaries = [
-        publish(job, "recipe.yaml", job.recipe.to_yaml()),
-        publish(job, "README.md", dataset_card(report).encode()),
-        publish(job, Report.file_name, report.to_json().encode()),
-    ]
     manifest = Manifest(
         crawlmill_version=version("crawlmill"),
         fingerprint=job.fingerprint,
@@ -33,10 +34,21 @@ def finish(job: Job, report: Report, files: list[StoredFile], segment: str | Non
         latest=job.plan.latest,
         tokenizer=report.tokenizer,
         failed_files=report.failed_files,
-        files=sorted(files + summaries, key=lambda file: file.path),
+        files=[*files, publish(job, "recipe.yaml", job.recipe.to_yaml())],
         index=job.index.pins.model_copy(update={"added": segment}) if job.index else None,
     )
-    storage.write_bytes(job.root / Manifest.file_name, manifest.to_json().encode())
+    seal(job.root, report, manifest)
+
+
+def seal(root: UPath, report: Report, manifest: Manifest) -> None:
+    """Write the card and the report, and then the manifest with them in it."""
+    summaries = [
+        publish_in(root, "README.md", dataset_card(report).encode()),
+        publish_in(root, Report.file_name, report.to_json().encode()),
+    ]
+    files = {file.path: file for file in (*manifest.files, *summaries)}
+    whole = manifest.model_copy(update={"files": [files[path] for path in sorted(files)]})
+    storage.write_bytes(root / Manifest.file_name, whole.to_json().encode())
 
 
 def up_to_date(job: Job) -> Report | None:

@@ -14,6 +14,7 @@ from pipeline.filters.rules.c4 import C4
 from pipeline.filters.rules.fineweb import FineWeb
 from pipeline.filters.rules.gopher import Gopher
 from pipeline.filters.rules.repetition import Repetition
+from pipeline.filters.sites import Sites
 from pipeline.filters.url import Url
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.settings import MixSettings, TokenizeSettings
@@ -23,7 +24,7 @@ from pipeline.stage import Stage
 STAGES: dict[str, type[Stage]] = {
     stage.name: stage
     for stage in (
-        Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
+        Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Sites, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
     )
 }  # fmt: skip

@@ -8,5 +8,5 @@ stages:
   - c4: {spare: []}
   - fineweb: {spare: []}
   - minhash: {ngram: 5, bands: 14, rows: 8, fold_numbers: true}
-  - pii
+  - pii: {phone_numbers: false, card_numbers: false, account_numbers: false, secret_keys: false}
   - tokenize: {tokenizer: gpt2}

@@ -6,6 +6,7 @@ stages:
   - url_dedup
   - line_dedup: {max_occurrences: 6, bucket_documents: 30000000}
   - minhash
+  - sites
   - domain
   - repetition
   - gopher: {min_alpha_words: 0.75}  # punctuation counts as words, so 0.8 drops articles rich in citations

@@ -190,6 +190,8 @@ def _in_running_order(stages: dict[str, dict[str, Any]], path: Path) -> dict[str
         raise UsageError(f"{path}: 'read' comes first, and only 'url' can stand between it and 'extract'.")
     if names[-1] != "tokenize" or "mix" in names[:-2]:
         raise UsageError(f"{path}: 'mix' and 'tokenize' come last, in that order.")
+    if "sites" in names and {"dirty_words", "pii"} & {*names[: names.index("sites")]}:
+        raise UsageError(f"{path}: 'sites' counts what 'dirty_words' and 'pii' remove. Put it before them.")
     return {name: stages.get(name, {}) for name in names}
 
 

@@ -1,1 +1,1 @@
-"""What the url, dirty_words and pii stages are built from."""
+"""What the url, sites, dirty_words and pii stages are built from."""

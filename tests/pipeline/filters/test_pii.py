@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.filters.pii import Pii
-from pipeline.filters.safety import emails, ip_addresses
+from pipeline.filters.safety.personal import emails, ip_addresses
 from tests.support import batch_of, run_stage
 
 EMAIL, IPV4, IPV6 = "email@example.com", "192.0.2.1", "2001:db8::1"
@@ -91,6 +91,10 @@ def test_the_stage_masks_and_counts_each_row_alone():
         "line_kinds": ["p", "pp", "p", "p"],
         "pii_emails": [0, 2, 0, 0],
         "pii_ip_addresses": [0, 1, 0, 1],
+        **{
+            f"pii_{kind}": [0] * 4
+            for kind in ("phone_numbers", "card_numbers", "account_numbers", "secret_keys")
+        },
     }
     assert outcome.reasons.null_count == 4
 
@@ -116,8 +120,8 @@ PIECES = ["a", "é", "@", ".", ":", "\n", " ", "com", "93.184", "216.34", "2606:
 
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=14).map("".join), max_size=5))
 def test_the_stage_equals_the_plain_function_and_keeps_the_lines(texts):
-    masked = run_stage(Pii, batch_of(texts)).columns["text"].to_pylist()
-    assert masked == [mask(text) for text in texts]
+    masked = run_stage(Pii, batch_of(texts), phone_numbers=False).columns["text"].to_pylist()
+    assert masked == [mask(mask(mask(mask(text)))) for text in texts]
     assert [text.count("\n") for text in masked] == [text.count("\n") for text in texts]
 
 

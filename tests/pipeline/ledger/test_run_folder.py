@@ -123,4 +123,7 @@ def test_a_hostile_url_or_file_name_stays_text(tmp_path):
 def test_the_card_says_what_was_masked(tmp_path):
     source = write_jsonl(tmp_path / "a.jsonl", ["hello"])
     run(source, tmp_path / "out", only="pii", skip="tokenize", set={"pii.emails": False})
-    assert "Masked: ip_addresses." in (tmp_path / "out/README.md").read_text()
+    assert (
+        "Masked: ip_addresses, phone_numbers, card_numbers, account_numbers, secret_keys."
+        in (tmp_path / "out/README.md").read_text()
+    )

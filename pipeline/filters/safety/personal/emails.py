@@ -1,6 +1,9 @@
 """Mask email addresses. Each `@` is looked at through a window of fixed size, so time is linear."""
 
 import re
+from collections.abc import Iterator
+
+from pipeline.filters.safety.personal.spans import Span, replaced
 
 STAND_IN = "email@example.com"
 HINT = r"[^\s@]@[^\s@.]+\.[^\s@]"  # for RE2; every text with an address matches
@@ -22,16 +25,18 @@ _CODE_NAMES = {"self", "this", "np", "numpy", "jnp", "torch", "tf", "scipy"}  # 
 
 
 def mask_emails(text: str) -> tuple[str, int]:
-    pieces, done = [], 0
+    return replaced(text, find_emails(text), lambda _: STAND_IN)
+
+
+def find_emails(text: str) -> Iterator[Span]:
+    done = 0
     for found in _AT.finditer(text):
-        at = found.start()
-        if (span := _address_at(text, at, done)) and text[span[0] : span[1]] != STAND_IN:
-            pieces += [text[done : span[0]], STAND_IN]
+        if (span := _address_at(text, found.start(), done)) and text[span[0] : span[1]] != STAND_IN:
+            yield span
             done = span[1]
-    return "".join([*pieces, text[done:]]), len(pieces) // 2
 
 
-def _address_at(text: str, at: int, earliest: int) -> tuple[int, int] | None:
+def _address_at(text: str, at: int, earliest: int) -> Span | None:
     domain = _DOMAIN.match(text, at + 1, at + 1 + MAX_DOMAIN)
     before = domain and _LOCAL_BACKWARDS.match(text[max(at - MAX_LOCAL - 1, earliest) : at][::-1])
     if not domain or not before or before.end() > MAX_LOCAL:

@@ -1,0 +1,1 @@
+"""Remove listed sites and pages from a finished run."""
