@@ -12,6 +12,7 @@ from core.extras import require
 from core.object_store import FAILURES
 from crawlmill import classifier_command, model_commands, service_command, train_command
 from crawlmill import export_command, model_commands, service_command, tokenizer_command, train_command
+from crawlmill import model_commands, service_command, takedown_command, train_command
 
 INTERRUPTED = 128 + signal.SIGINT
 REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
@@ -106,6 +107,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     export_command.add_commands(command)
     tokenizer_command.add_commands(command)
+    takedown_command.add_commands(command)
     service_command.add_commands(command)
     train_command.add_stages(command("train", "pretrain or tune a model; repeat the command to resume"))
     model_commands.add_commands(command)

@@ -21,6 +21,7 @@ from pipeline.filters.rules.fineweb import FineWeb
 from pipeline.filters.rules.gopher import Gopher
 from pipeline.filters.rules.repetition import Repetition
 from pipeline.filters.top_fraction import TopFraction
+from pipeline.filters.sites import Sites
 from pipeline.filters.url import Url
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.settings import MixSettings, TokenizeSettings
@@ -35,6 +36,7 @@ STAGES: dict[str, type[Stage]] = {
         Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, TopFraction, Pii,
         Url, OptOut, Extract, Language, Robots, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
+        Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Sites, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
         ParagraphDedup, SemanticDedup, NgramCoverage, TokenKl, RefinedWeb, StripUrls,
     )

@@ -8,6 +8,7 @@ stages:
   - url_dedup
   - line_dedup: {max_occurrences: 6, bucket_documents: 30000000}
   - minhash
+  - sites
   - domain
   - ngram_coverage
   - token_kl
