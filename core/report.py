@@ -1,7 +1,7 @@
 """The format of report.json."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import pydantic
 
@@ -57,6 +57,31 @@ class SplitYield(pydantic.BaseModel):
     shards: int
 
 
+class ItemFound(pydantic.BaseModel):
+    item: int  # its place in the benchmark's file, from 1
+    start: str
+    documents: int
+    examples: list[str]  # ids of documents
+
+
+class BenchmarkFound(pydantic.BaseModel):
+    name: str
+    items: int
+    items_found: int
+    items_uncheckable: int
+    documents: int
+    most_found: list[ItemFound]
+
+
+class Contamination(pydantic.BaseModel):
+    """The summary of contamination.json."""
+
+    action: Literal["drop", "cut"]
+    benchmarks: list[BenchmarkFound]
+    common_ngrams: int  # ignored, as they are in more than `max_documents` documents
+    checked: dict[str, int]  # the rows of the finished dataset that were searched and are clean, by folder
+
+
 class Timings(pydantic.BaseModel):
     wall_seconds: float  # of the last invocation, without the start of Ray and Prefect
     cpu_seconds: dict[str, float]  # of the tasks behind the result, reused ones too, by phase
@@ -89,5 +114,6 @@ class Report(StoredRecord):
     finished: datetime | None = None
     annealing: SplitYield | None = None
     annealing_tokens: dict[str, int] = pydantic.Field(default_factory=dict)  # by group
+    contamination: Contamination | None = None  # if the run had benchmarks
     monitor: MonitorSettings = pydantic.Field(default_factory=MonitorSettings)
     alarms: list[Alarm] = pydantic.Field(default_factory=list)

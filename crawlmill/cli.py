@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from core.errors import CrawlmillError, RunError
 from core.extras import require
 from core.object_store import FAILURES
-from crawlmill import model_commands, service_command, train_command
+from crawlmill import contamination_command, label_command, model_commands, service_command, train_command
 
 INTERRUPTED = 128 + signal.SIGINT
 REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
@@ -103,6 +103,8 @@ def build_parser() -> argparse.ArgumentParser:
     extract = command("extract", "print the main text of an HTML file")
     extract.add_argument("file", metavar="FILE", help="'-' reads standard input")
 
+    contamination_command.add_commands(command)
+    label_command.add_label(command("classifier", "temporary").add_subparsers(required=True))
     service_command.add_commands(command)
     train_command.add_stages(command("train", "pretrain or tune a model; repeat the command to resume"))
     model_commands.add_commands(command)

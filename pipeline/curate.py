@@ -12,6 +12,7 @@ from core.manifest import RESULT_FOLDERS, FailedFile, StoredFile, fingerprint
 from core.report import Report, Timings
 from core.shards import ANNEALING, TRAIN, VALIDATION
 from core.status import WORK
+from pipeline.decontamination.conclusion import conclude
 from pipeline.dedup.corpus_stage import CorpusStage
 from pipeline.incremental.segments import write_segment
 from pipeline.insights.build import write_insights
@@ -67,6 +68,8 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
         files += [publish(job, f"tokenizer/{name}", content) for name, content in packed.files.items()]
     written, tally = write_tables(phases, state, corpus, mixture, tokenized)
     files += [file for part in written for file in part.files]
+    contamination, listing = conclude(job, phases, state, corpus, files, packed)
+    files += listing
     files += write_insights(
         phases, state, corpus, written, job.stages, job.recipe.monitor, job.plan.excerpt_one_in
     )
@@ -92,6 +95,7 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
         validation=split_yield(files, VALIDATION),
         annealing=split_yield(files, ANNEALING),
         annealing_tokens=tally.under("annealing"),
+        contamination=contamination,
         timings=Timings(
             wall_seconds=round(time.monotonic() - started, 3),
             cpu_seconds={phase: round(seconds, 3) for phase, seconds in phases.phase_seconds.items()},

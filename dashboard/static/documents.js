@@ -1,4 +1,5 @@
 // A crawled document with its fate, and beside it its twin.
+import { itemsHeld } from "./contamination.js";
 import { badge, h, note, table } from "./dom.js";
 import * as format from "./format.js";
 import { address } from "./visit.js";
@@ -22,6 +23,7 @@ function single(run, page, rule, twinText, role) {
     h("header", null, pageLink(run, page), outsideLink(page.url)),
     h("div.controls", null, role, fateBadge(page), note(facts.filter(Boolean).join(" · "))),
     verdict(page, rule),
+    itemsHeld(page),
     page.twin_elsewhere && note(`Its twin is ${page.twin_elsewhere.id}, kept by the run in ${page.twin_elsewhere.run}.`),
     page.text ? h("pre.text", { dir: "auto", tabindex: 0 }, marked(page.text, twinText)) : note(whyNoText(page)),
     page.ledger && h("details", null, h("summary.note", null, "Everything in the ledger"),

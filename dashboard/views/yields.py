@@ -81,6 +81,7 @@ def funnel(run: CurationRun, chosen: Slice) -> Row:
             "site": _by("site", sites),
         },
         "mix": [group.model_dump() for group in run.report.mix] if "mix" in run.report.settings else [],
+        "contamination": run.report.contamination and run.report.contamination.model_dump(),
     }
 
 
@@ -101,6 +102,7 @@ def _stage(stage: StageYield, entered: dict[str, int], fates: list[Row]) -> Row:
         "dropped": dropped,
         "kept": {unit: entered[unit] - dropped[unit] for unit in UNITS},
         "reasons": sorted(reasons, key=lambda reason: -reason["dropped"]["documents"]),
+        "skipped": stage.skipped,  # in the whole run
     }
 
 

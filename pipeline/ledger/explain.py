@@ -9,6 +9,7 @@ from core import storage
 from core.errors import CrawlmillError, RunError
 from core.ledger import Ledger, Row, own_twin
 from core.report import ReasonYield, Report
+from pipeline.ledger.contamination import items_held
 from pipeline.mixing.mix import NO_GROUP
 
 CAPTURES_SHOWN = 20
@@ -30,6 +31,7 @@ def explain(root: UPath, wanted: str) -> list[str]:
 
 def _describe(row: Row, report: Report, twin: Row | None) -> str:
     lines = _dropped(row, report) if row["reason"] else _kept(row)
+    lines += items_held(row)
     if twin:
         fate = f"later dropped by {twin['stage']}: {twin['reason']}" if twin["reason"] else "kept"
         lines.append(f"its twin is {twin['id']}, {twin['url'] or 'without a URL'} ({fate})")

@@ -2,6 +2,7 @@
 
 from core.markdown import TextTable
 from core.report import Report, StageYield
+from pipeline.ledger.contamination import contamination_notes
 
 SKIPS_NAMED = 6
 
@@ -48,7 +49,7 @@ def notes(report: Report) -> list[str]:
     lines += [
         f"{stage.name} did not fully judge: {_skips(stage)}." for stage in report.stages if stage.skipped
     ]
-    lines += _uncovered(report)
+    lines += _uncovered(report) + contamination_notes(report)
     if report.annealing:
         groups = ", ".join(f"{name} {tokens:,}" for name, tokens in report.annealing_tokens.items())
         lines.append(f"The annealing split has {report.annealing.tokens:,} tokens{groups and ': '}{groups}.")

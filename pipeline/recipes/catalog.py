@@ -1,6 +1,7 @@
 """Every name that a recipe can list."""
 
 from core.config import Settings
+from pipeline.decontamination.stage import Decontaminate
 from pipeline.dedup.lines import LineDedup
 from pipeline.dedup.minhash import MinHash
 from pipeline.dedup.urls import UrlDedup
@@ -24,7 +25,7 @@ STAGES: dict[str, type[Stage]] = {
     stage.name: stage
     for stage in (
         Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
-        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
+        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii, Decontaminate,
     )
 }  # fmt: skip
 

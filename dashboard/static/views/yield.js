@@ -1,4 +1,5 @@
 import { axis, chart, colour } from "../charts.js";
+import { contaminationCard } from "../contamination.js";
 import { alarms, bar, card, fill, h, heading, note, notice, stat, stats, table, tableCells } from "../dom.js";
 import * as format from "../format.js";
 import { SLICES, download, go, link, showAgain } from "../visit.js";
@@ -38,6 +39,8 @@ export async function render(visit) {
         : "This run tokenized nothing, so every figure is an estimate, at 4 bytes a token.")),
     h("div.columns", null, SLICES.map((name) => sliceCard(visit, funnel, name, unit, scope))),
     funnel.mix.length > 0 && mixCard(visit, funnel.mix, Boolean(filters)),
+    funnel.contamination && contaminationCard(run, funnel.contamination, Boolean(filters)),
+    skipsCard(funnel.stages, Boolean(filters)),
   ];
 }
 
@@ -89,6 +92,13 @@ function sliceCard(visit, funnel, name, unit, scope) {
     funnel.by[name].some((row) => row.name === "(none)") && note(`(none) never reached the ${name} stage.`));
   element.dataset.slice = name;
   return element;
+}
+
+function skipsCard(stages, sliced) {
+  const rows = stages.flatMap((stage) => Object.entries(stage.skipped).map(([cause, count]) => [stage.name, cause, format.count(count)]));
+  const list = table([["Stage"], ["Cause", "name"], ["Documents", "number"]], rows);
+  list.classList.add("tall");
+  return rows.length > 0 && card("Not fully judged", sliced && note("Of the whole run"), list);
 }
 
 function mixCard(visit, mix, sliced) {

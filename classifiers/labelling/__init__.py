@@ -1,0 +1,1 @@
+"""Have a language model label documents, to train a classifier on."""

@@ -1,0 +1,1 @@
+"""Keep benchmarks' items out of a dataset, and check that they are."""
