@@ -13,6 +13,7 @@ from core.object_store import FAILURES
 from crawlmill import classifier_command, model_commands, service_command, train_command
 from crawlmill import export_command, model_commands, service_command, tokenizer_command, train_command
 from crawlmill import model_commands, service_command, takedown_command, train_command
+from crawlmill import contamination_command, label_command, model_commands, service_command, train_command
 
 INTERRUPTED = 128 + signal.SIGINT
 REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
@@ -108,6 +109,8 @@ def build_parser() -> argparse.ArgumentParser:
     export_command.add_commands(command)
     tokenizer_command.add_commands(command)
     takedown_command.add_commands(command)
+    contamination_command.add_commands(command)
+    label_command.add_label(command("classifier", "temporary").add_subparsers(required=True))
     service_command.add_commands(command)
     train_command.add_stages(command("train", "pretrain or tune a model; repeat the command to resume"))
     model_commands.add_commands(command)

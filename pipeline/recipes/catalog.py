@@ -1,6 +1,7 @@
 """Every name that a recipe can list."""
 
 from core.config import Settings
+from pipeline.decontamination.stage import Decontaminate
 from pipeline.dedup.lines import LineDedup
 from pipeline.dedup.minhash import MinHash
 from pipeline.dedup.paragraphs import ParagraphDedup
@@ -39,6 +40,7 @@ STAGES: dict[str, type[Stage]] = {
         Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Sites, Domain,
         Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
         ParagraphDedup, SemanticDedup, NgramCoverage, TokenKl, RefinedWeb, StripUrls,
+        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii, Decontaminate,
     )
 }  # fmt: skip
 
