@@ -10,10 +10,7 @@ from collections.abc import Callable, Sequence
 from core.errors import CrawlmillError, RunError
 from core.extras import require
 from core.object_store import FAILURES
-from crawlmill import classifier_command, model_commands, service_command, train_command
-from crawlmill import export_command, model_commands, service_command, tokenizer_command, train_command
-from crawlmill import model_commands, service_command, takedown_command, train_command
-from crawlmill import contamination_command, label_command, model_commands, service_command, train_command
+from crawlmill import classifier_command, contamination_command, export_command, model_commands, service_command, takedown_command, tokenizer_command, train_command
 
 INTERRUPTED = 128 + signal.SIGINT
 REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
@@ -36,7 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="a snapshot id, 'latest', or files, folders, globs or URLs of WARC, WET, JSONL or Parquet",
     )
     run.add_argument("--out", required=True, metavar="DIR", help="the run folder")
-    run.add_argument("--recipe", default="llama3", help="llama3 (the default), fineweb or a YAML file")
+    run.add_argument("--recipe", default="llama3", help="llama3 (the default), fineweb, gpt3, dclm, indic or a YAML file")
     run.add_argument("--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="change a setting")
     run.add_argument(
         "--only", action="append", metavar="STAGE,...", help="run only these of the recipe's stages"
@@ -110,7 +107,6 @@ def build_parser() -> argparse.ArgumentParser:
     tokenizer_command.add_commands(command)
     takedown_command.add_commands(command)
     contamination_command.add_commands(command)
-    label_command.add_label(command("classifier", "temporary").add_subparsers(required=True))
     service_command.add_commands(command)
     train_command.add_stages(command("train", "pretrain or tune a model; repeat the command to resume"))
     model_commands.add_commands(command)

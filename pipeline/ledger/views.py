@@ -49,8 +49,7 @@ def notes(report: Report) -> list[str]:
     lines += [
         f"{stage.name} did not fully judge: {_skips(stage)}." for stage in report.stages if stage.skipped
     ]
-    lines += report.notes + _uncovered(report)
-    lines += _uncovered(report) + contamination_notes(report)
+    lines += report.notes + _uncovered(report) + contamination_notes(report)
     if report.annealing:
         groups = ", ".join(f"{name} {tokens:,}" for name, tokens in report.annealing_tokens.items())
         lines.append(f"The annealing split has {report.annealing.tokens:,} tokens{groups and ': '}{groups}.")

@@ -34,13 +34,10 @@ from pipeline.stage import Stage
 STAGES: dict[str, type[Stage]] = {
     stage.name: stage
     for stage in (
-        Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
-        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, TopFraction, Pii,
-        Url, OptOut, Extract, Language, Robots, UrlDedup, LineDedup, MinHash, IncrementalDedup, Domain,
-        Url, Extract, Language, UrlDedup, LineDedup, MinHash, IncrementalDedup, Sites, Domain,
-        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii,
-        ParagraphDedup, SemanticDedup, NgramCoverage, TokenKl, RefinedWeb, StripUrls,
-        Repetition, Gopher, C4, FineWeb, DirtyWords, Quality, Pii, Decontaminate,
+        Url, OptOut, Extract, StripUrls, Language, Robots,
+        UrlDedup, LineDedup, MinHash, IncrementalDedup, ParagraphDedup, SemanticDedup, Sites,
+        Domain, NgramCoverage, TokenKl, Repetition, Gopher, C4, FineWeb, RefinedWeb, DirtyWords,
+        Quality, TopFraction, Pii, Decontaminate,
     )
 }  # fmt: skip
 
