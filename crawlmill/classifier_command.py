@@ -1,4 +1,4 @@
-"""`crawlmill classifier train` and `eval`."""
+"""`crawlmill classifier train` and `eval`, and the place of `label`."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from core.errors import UsageError
+from crawlmill.label_command import add_label
 
 if TYPE_CHECKING:
     from classifiers.learning.examples import Examples
@@ -26,7 +27,7 @@ _TEXT_FLAGS = {
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
-    parser = command("classifier", "train or evaluate a quality or domain classifier")
+    parser = command("classifier", "train or evaluate a quality or domain classifier, or label texts for one")
     subparsers = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
 
     def subcommand(name: str, summary: str, action: Callable[[Namespace], None]) -> ArgumentParser:
@@ -60,6 +61,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
 
     scored = subcommand("eval", "score a classifier on texts that it was not trained on", evaluate)
     scored.add_argument("--model", default="bundled", help="bundled (the default), a path or a hub id")
+    add_label(subparsers)
 
 
 def train(options: Namespace) -> None:

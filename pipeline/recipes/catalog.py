@@ -41,7 +41,8 @@ STAGES: dict[str, type[Stage]] = {
     )
 }  # fmt: skip
 
-OPTIONAL = ("paragraph_dedup", "top_fraction", "semantic_dedup", "decontaminate")  # in their running order
+# A setting adds one of these to a recipe that lacks it. They are in their running order.
+OPTIONAL = ("opt_out", "robots", "paragraph_dedup", "top_fraction", "semantic_dedup", "decontaminate")
 
 SETTINGS: dict[str, type[Settings]] = {
     "read": ReadSettings,

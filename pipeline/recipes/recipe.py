@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from ruamel.yaml import YAML
 
+from classifiers.classifier import BUNDLED
 from core.config import Settings, unknown_name, user_path
 from core.errors import UsageError
 from core.monitor import INCREMENTAL_DEDUP, TOTAL, MonitorSettings
@@ -26,6 +27,11 @@ MONITOR = "monitor"
 ALWAYS_RUN = ("read", "extract")
 RESERVED = {*SETTINGS, MONITOR, TOTAL, "takedown", "pretrain", "sft", "reward", "dpo", "ppo", "grpo"}
 BEFORE_EXTRACT = ("url", "opt_out")
+WITHOUT_DOWNLOADS = {
+    "language": {"model": "auto"},
+    "quality": {"model": BUNDLED},
+    "tokenize": {"tokenizer": TRAINED},
+}
 LAYOUT = "A recipe is `stages:` and then a list such as `- gopher` or `- gopher: {min_words: 20}`."
 
 
@@ -79,7 +85,8 @@ def load_recipe(
     built_in = BUILT_IN.get(str(recipe).lower())
     stages, monitor = _read(built_in or user_path(recipe))
     if offline and built_in:
-        stages["tokenize"]["tokenizer"] = TRAINED  # theirs are downloads
+        for stage in stages.keys() & WITHOUT_DOWNLOADS.keys():
+            stages[stage] |= WITHOUT_DOWNLOADS[stage]
     if has_index:
         stages, only = _with_incremental_dedup(stages), None if only is None else [*only, INCREMENTAL_DEDUP]
     for key, value in (overrides or {}).items():
@@ -98,10 +105,12 @@ def load_recipe(
 
 
 def _with_optional(stages: dict[str, dict[str, Any]], name: str) -> dict[str, dict[str, Any]]:
-    """Giving one of these stages a setting adds it, after the recipe's other filters."""
+    """Giving one of these stages a setting adds it, after the recipe's other filters if it reads text."""
     if name in stages or name not in OPTIONAL:
         return stages
     later = [*OPTIONAL[OPTIONAL.index(name) :], "mix", "tokenize"]
+    if name in BEFORE_EXTRACT:
+        later = ["extract"]
     names = list(stages)
     names.insert(min(names.index(other) for other in later if other in stages), name)
     return {name: stages.get(name, {}) for name in names}
