@@ -58,7 +58,7 @@ def counted(texts: list[str]) -> LetterCounts:
 
 
 def fit(udhr: Path | None) -> None:
-    """Each source is a set of translations, and is scaled by its own English. The first to have a language serves."""
+    """Each source is scaled by its own English. The first to have a language serves."""
     paragraphs = {code: list(chain(*each)) for code, each in multilingual.articles("train").items()}
     sources = [("SIB-200", multilingual.sentences("train"), "eng_Latn"), ("XQuAD", paragraphs, "en")]
     sources += [("UDHR", declarations(udhr, "train"), "eng_eng")] if udhr else []
@@ -97,9 +97,7 @@ def score_good(model: str, split: str) -> bool:
 
 
 def score_bad(split: str) -> None:
-    print(
-        f"\nJunk that the four rule stages keep, told the true language. {BAD_DOCUMENTS} of a kind a language:"
-    )
+    print(f"\nJunk that the four rule stages keep, told the language. {BAD_DOCUMENTS} of each kind:")
     kept, labels = defaultdict(dict), multilingual.sentences(split)
     for label in labels:
         for kind, texts in multilingual.bad_documents(label, split, BAD_DOCUMENTS).items():

@@ -10,7 +10,16 @@ from collections.abc import Callable, Sequence
 from core.errors import CrawlmillError, RunError
 from core.extras import require
 from core.object_store import FAILURES
-from crawlmill import classifier_command, contamination_command, export_command, model_commands, service_command, takedown_command, tokenizer_command, train_command
+from crawlmill import (
+    classifier_command,
+    contamination_command,
+    export_command,
+    model_commands,
+    service_command,
+    takedown_command,
+    tokenizer_command,
+    train_command,
+)
 
 INTERRUPTED = 128 + signal.SIGINT
 REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
@@ -33,7 +42,9 @@ def build_parser() -> argparse.ArgumentParser:
         help="a snapshot id, 'latest', or files, folders, globs or URLs of WARC, WET, JSONL or Parquet",
     )
     run.add_argument("--out", required=True, metavar="DIR", help="the run folder")
-    run.add_argument("--recipe", default="llama3", help="llama3 (the default), fineweb, gpt3, dclm, indic or a YAML file")
+    run.add_argument(
+        "--recipe", default="llama3", help="llama3 (the default), fineweb, gpt3, dclm, indic or a file"
+    )
     run.add_argument("--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="change a setting")
     run.add_argument(
         "--only", action="append", metavar="STAGE,...", help="run only these of the recipe's stages"

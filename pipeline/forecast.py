@@ -69,7 +69,7 @@ class Projection:
             f"  {self.documents:,} documents{tokens}\n"
             f"  {decimal(self.result_bytes)} of results, and {decimal(self.work_bytes)} of work files"
             + "\n  The whole has more duplicates than a sample, so it will keep less." * (self.scale > 1)
-            + f"\n  Not counted: {self.robots_files:,} file(s) of robots.txt captures, and the pages they bar."
+            + f"\n  Not counted: {self.robots_files:,} file(s) of robots.txt captures, and what they bar."
             * (self.robots_files > 0)
         )
 

@@ -40,7 +40,7 @@ class Sites(CorpusStage[SitesSettings]):
         too_high(name, "adult_site", "many of its site's pages are adult", "adult_share"),
         too_high(name, "personal_site", "many of its site's pages list people's details", "personal_share"),
     )
-    # It changes no text. But so it decides after line dedup, whose result then owes nothing to our thresholds.
+    # It changes no text. This makes it decide after line dedup, which then owes nothing to its thresholds.
     rewrites_text = True
 
     def __init__(self, settings: SitesSettings, offline: bool = False) -> None:
@@ -82,7 +82,8 @@ class Sites(CorpusStage[SitesSettings]):
                 SELECT key, count(*) AS pages, count(*) FILTER (adult) AS adult_pages FROM keys
                 WHERE detail IS NULL GROUP BY key HAVING pages >= {self.settings.min_pages}
             )
-            SELECT doc, pages, adult_pages / pages AS adult_share, coalesce(heavy_pages, 0) / pages AS personal_share
+            SELECT doc, pages, adult_pages / pages AS adult_share,
+                coalesce(heavy_pages, 0) / pages AS personal_share
             FROM keys JOIN sites USING (key)
             LEFT JOIN (SELECT key, count(*) AS heavy_pages FROM heavy GROUP BY key) USING (key)
             WHERE detail IS NULL

@@ -21,8 +21,8 @@ from pipeline.filters.rules.c4 import C4
 from pipeline.filters.rules.fineweb import FineWeb
 from pipeline.filters.rules.gopher import Gopher
 from pipeline.filters.rules.repetition import Repetition
-from pipeline.filters.top_fraction import TopFraction
 from pipeline.filters.sites import Sites
+from pipeline.filters.top_fraction import TopFraction
 from pipeline.filters.url import Url
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.mixing.settings import MixSettings, TokenizeSettings

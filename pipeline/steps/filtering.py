@@ -152,7 +152,9 @@ def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[Co
     if isinstance(stage, SummaryStage):
         of_parts = [summarize(phases, state, stage, keys)] * len(corpus.parts)
     else:
-        decisions = decide_keys(phases, state, stage, keys + corpus.outside_keys.get(name, []), corpus.records)
+        decisions = decide_keys(
+            phases, state, stage, keys + corpus.outside_keys.get(name, []), corpus.records
+        )
         of_parts = _return(phases, corpus, name, decisions)
     parts = [
         replace(part, decisions={**part.decisions, name: own})

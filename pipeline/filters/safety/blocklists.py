@@ -42,7 +42,7 @@ class HashedSet:
 
 
 class Blocklist:
-    """Takes blocks of `domain_keys` and of `url_keys`, and is asked about URLs as `host_and_rest` cuts them."""
+    """Takes blocks of `domain_keys` and of `url_keys`. Ask it about URLs as `host_and_rest` cuts them."""
 
     def __init__(self, domains: Iterable[Sequence[str]], urls: Iterable[Sequence[str]]) -> None:
         self._domains, self._urls = HashedSet(domains), HashedSet(urls)

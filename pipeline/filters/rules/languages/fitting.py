@@ -8,9 +8,9 @@ import numpy as np
 
 from core.models import ModelFile
 from pipeline.filters.rules.languages.profiles import ENGLISH_WORD, PROFILES, Profile, Profiles, load_profiles
+from pipeline.filters.rules.languages.scripts import main_scripts, respell, with_full_stops
 from pipeline.filters.rules.sparing import RuleSettings, Sparing, ratio
 from pipeline.kernels.counts import letter_counts
-from pipeline.filters.rules.languages.scripts import main_scripts, respell, with_full_stops
 from pipeline.kernels.text import Spans, Text
 from pipeline.kernels.words import split_words
 from pipeline.stage import Stage

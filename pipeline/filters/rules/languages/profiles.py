@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.models import ModelFile
-from pipeline.filters.safety.list_files import BUNDLED
 from pipeline.filters.rules.languages.scripts import script_table
 from pipeline.filters.rules.languages.stop_words import StopWords
+from pipeline.filters.safety.list_files import BUNDLED
 
 PROFILES = BUNDLED / "languages.toml"
 ENGLISH_WORD = 4.9  # its mean length in letters

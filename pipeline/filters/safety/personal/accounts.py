@@ -26,7 +26,7 @@ _LABELLED: dict[str, Callable[[str], bool]] = {
     _ACCOUNT: lambda digits: 7 <= len(digits) <= 20,
 }
 # For RE2; every text with a number matches.
-HINT = rf"[A-Z]{{2}}\d\d[{SPACES}]?[A-Z0-9]{{4}}[{SPACES}]?[A-Z0-9]{{4}}|\.\d{{3}}-\d\d|(?i:{'|'.join(_LABELLED)})"
+HINT = rf"[A-Z]{{2}}\d\d(?:[{SPACES}]?[A-Z0-9]{{4}}){{2}}|\.\d{{3}}-\d\d|(?i:{'|'.join(_LABELLED)})"
 
 _FILLER = r"(?:[\s.:：#*|()\"'=-]{0,4}(?:numbers?|no|card|transit|is|was|संख्या|नंबर|号码?)){0,3}"
 _CHECKS = [
