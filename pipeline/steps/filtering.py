@@ -152,10 +152,8 @@ def _decide(phases: Phases, corpus: Corpus, stage: CorpusStage, earlier: list[Co
     if isinstance(stage, SummaryStage):
         of_parts = [summarize(phases, state, stage, keys)] * len(corpus.parts)
     else:
-        decisions = decide_keys(
-            phases, state, stage, keys + corpus.outside_keys.get(name, []), corpus.records
-        )
-        of_parts = _return(phases, corpus, name, decisions)
+        every_key = keys + corpus.outside_keys.get(name, [])
+        of_parts = _return(phases, corpus, name, decide_keys(phases, state, stage, every_key, corpus.records))
     parts = [
         replace(part, decisions={**part.decisions, name: own})
         for part, own in zip(corpus.parts, of_parts, strict=True)

@@ -86,14 +86,13 @@ class Takedowns(StoredRecord):
         return names.take(pa.array(np.where(site, 0, 1), mask=~(site | page)))
 
     def marked(self, rows: pa.Table) -> pa.Table:
-        """Rows of the ledger or of the excerpts. A listed one loses its text, and if it was kept, is dropped."""
+        """Rows of the ledger or the excerpts. A listed one loses its text, and is dropped if it was kept."""
         reasons = self.reasons(rows["url"])
         listed = reasons.is_valid()
         taken = pc.and_(listed, rows["reason"].is_null())
         changes = {"stage": (taken, TAKEDOWN), "reason": (taken, reasons)}
-        changes |= dict.fromkeys(
-            ("text", "error", *MIX_SCHEMA.names), (listed, None)
-        )  # an error may quote the text
+        # An error may quote the text.
+        changes |= dict.fromkeys(("text", "error", *MIX_SCHEMA.names), (listed, None))
         for name in changes.keys() & rows.column_names:
             column = pc.if_else(*changes[name], rows[name])
             rows = rows.set_column(rows.column_names.index(name), name, column)

@@ -77,7 +77,8 @@ def by_split(folder):
 
 
 def test_datasets_reads_the_text_and_the_tokens(mixed, tmp_path, small_files, load_dataset):
-    assert export(mixed, "hf", out := tmp_path / "hf") == 0
+    out = tmp_path / "hf"
+    assert export(mixed, "hf", out) == 0
     text, tokens = load_dataset(out), load_dataset(out, "tokens")
 
     annealed = {row["id"] for row in token_rows(mixed, "annealing")}
@@ -91,7 +92,8 @@ def test_datasets_reads_the_text_and_the_tokens(mixed, tmp_path, small_files, lo
 
 
 def test_jsonl_holds_each_document_once_for_datasets_and_for_another_run(mixed, tmp_path, load_dataset):
-    assert export(mixed, "jsonl", out := tmp_path / "jsonl") == 0
+    out = tmp_path / "jsonl"
+    assert export(mixed, "jsonl", out) == 0
     run(out, tmp_path / "again", only=["extract"], skip=["tokenize"])
 
     assert {name: split.to_list() for name, split in load_dataset(out).items()} == by_split(mixed)
@@ -125,7 +127,8 @@ def test_megatron_gets_a_type_that_holds_the_ids_and_no_empty_split(
     }
     folder = curated(tmp_path, [f"w{largest} w7", "w9"], set=settings)
 
-    assert export(folder, "megatron", out := tmp_path / "out") == 0
+    out = tmp_path / "out"
+    assert export(folder, "megatron", out) == 0
     theirs = indexed_dataset(str(out / "train"))
     assert sorted(theirs[n].tolist() for n in range(2)) == [[9, 0], [largest, 7, 0]]
     assert theirs[0].dtype == id_type

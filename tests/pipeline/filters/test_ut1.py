@@ -10,7 +10,8 @@ from pipeline.filters.url import Url, UrlSettings
 from tests.support import batch_of
 
 LISTS = {
-    "adult/domains": b"\xef\xbb\xbfone.example\r\n\r\nTWO.example.\n203.0.113.7\nnot a domain \xff\nhost.example/a\n",
+    "adult/domains": b"\xef\xbb\xbfone.example\r\n\r\nTWO.example.\n"
+    b"203.0.113.7\nnot a domain \xff\nhost.example/a\n",
     "adult/urls": b"host.example/~Ann/\nforum.example/view.php?id=3\n/tmp/stray.lst\n",
     "adult/usage": b"black\n",
     "gambling/domains.gz": gzip.compress(b"bets.example\n"),

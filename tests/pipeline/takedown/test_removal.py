@@ -177,7 +177,7 @@ def test_a_takedown_that_is_killed_at_every_write_ends_the_same(before, after, t
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(storage, "create", dying)
             take_down(root, LISTED)
-        with pytest.raises(RunError, match="takedown .* has not finished"):
+        with pytest.raises(RunError, match=r"takedown .* has not finished"):
             Report.load(root)
     take_down(root, LISTED)
     assert result_bytes(root) == result_bytes(after)
