@@ -5,7 +5,8 @@
 # make train                                     curate the sample, then pretrain, SFT and DPO with `tiny`
 # make dashboard                                 look at every run under runs/; also DIRS=... PORT=8787
 # make serve                                     curate each new snapshot on a schedule; also CONFIG=service.yaml
-# make test | test-gpu | lint | bench | bench-train | bench-dashboard | bench-scale | bench-rerun | models
+# make test | test-gpu | lint | bench | bench-train | bench-dashboard | bench-scale | bench-rerun
+#    | bench-recipes | models
 
 PYTHON ?= python3
 SHARED ?= ../shared
@@ -19,7 +20,7 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
 .PHONY: crawl-snapshot train dashboard serve setup test test-gpu lint bench bench-train bench-dashboard \
-	bench-scale bench-rerun models
+	bench-scale bench-rerun bench-recipes models
 
 crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train)
 ifdef SNAPSHOT
@@ -70,6 +71,9 @@ bench-scale: .venv/installed-dev
 
 bench-rerun: setup
 	$(BIN)/python benchmarks/rerun.py --shared '$(SHARED)'
+
+bench-recipes: .venv/installed-dev
+	$(BIN)/python benchmarks/recipes.py --shared '$(SHARED)' $(ARGS)
 
 models: .venv/installed-dev
 	$(BIN)/python -m pipeline.extraction.train --data '$(SHARED)/data'

@@ -69,6 +69,6 @@ class Cascade:
         if self.slow is None:
             return final, fast, np.zeros(len(texts), bool)
         sent = (self.uncertain[0] <= fast) & (fast <= self.uncertain[1])
-        rows = np.flatnonzero(sent)
+        rows = np.flatnonzero(sent).tolist()
         final[rows] = self.slow.scores([texts[n] for n in rows], line_kinds and [line_kinds[n] for n in rows])
         return final, fast, sent

@@ -49,13 +49,9 @@ class LanguageModel:
         """The ids before the document and after it, and the id that starts each answer."""
         prompt, has_template = self.rubric.prompt(_DOCUMENT), bool(self._tokenizer.chat_template)
         if has_template:
-            prompt = self._tokenizer.apply_chat_template(
-                [{"role": "user", "content": prompt}],
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-            )
-        before, _, after = str(prompt).rpartition(_DOCUMENT)
+            chat, render = [{"role": "user", "content": prompt}], self._tokenizer.apply_chat_template
+            prompt = str(render(chat, tokenize=False, add_generation_prompt=True, enable_thinking=False))
+        before, _, after = prompt.rpartition(_DOCUMENT)
         after += ("" if has_template else "\n") + f"{self.rubric.field.capitalize()}: "
         # Encoded together, since tokenizers differ in whether a space belongs to the word after it.
         whole = [self._tokenizer.encode(after + one, add_special_tokens=False) for one in self.rubric.answers]

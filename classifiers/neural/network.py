@@ -28,7 +28,7 @@ class Network:
     def load(cls, source: TransformerFiles, **head: Any) -> Self:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        local = {"local_files_only": True, "trust_remote_code": False}
+        local: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
         with source.folder() as folder:
             try:
                 model, found = transformers.AutoModelForSequenceClassification.from_pretrained(

@@ -22,6 +22,8 @@ MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 POINT_BITS, MOST_SPELLED = 21, 3
 POINT = (1 << POINT_BITS) - 1
 
+Index = int | np.signedinteger
+
 
 @functools.cache
 def foldings() -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +68,7 @@ def letters_of(text: np.ndarray, spelling: np.ndarray, folding: np.ndarray) -> t
 
 
 @njit(inline="always")
-def _power(exponent: int) -> np.uint64:
+def _power(exponent: Index) -> np.uint64:
     result, square = np.uint64(1), MULTIPLIER
     while exponent:
         if exponent & 1:
@@ -77,7 +79,7 @@ def _power(exponent: int) -> np.uint64:
 
 
 @njit(inline="always")
-def _hash(sums: np.ndarray, first: int, length: int, power: np.uint64) -> np.uint64:
+def _hash(sums: np.ndarray, first: Index, length: Index, power: np.uint64) -> np.uint64:
     """`power` is that of `length`. The last product spreads the last letter into the high bits."""
     return (sums[first + length] - sums[first] * power) * MULTIPLIER
 

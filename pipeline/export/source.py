@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
@@ -51,7 +52,7 @@ class SourceRun:
             if not storage.is_local(path):  # it is read twice, and fetched once
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="crawlmill-"))
                 storage.copy(path, local := storage.locate(scratch) / "copy")
-            stream = stack.enter_context(local.open("rb"))
+            stream = stack.enter_context(Path(local.path).open("rb"))
             if hashlib.file_digest(stream, "sha256").hexdigest() != file.sha256:
                 raise RunError(f"{path} is damaged: its checksum is not its manifest's. {_WAY_OUT}")
             stream.seek(0)

@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import pyarrow as pa
 import pydantic
@@ -40,7 +40,7 @@ class OwnSettings(Settings):
         file = values.get("file")
         declared = _declared_settings(_load(*_locate(where, file)), where)
         own = declared.parse({key: value for key, value in values.items() if key != "file"}, where)
-        return cls.model_construct(file=file and str(file), **own.model_dump())
+        return cast(Self, cls.model_construct(file=file and str(file), **own.model_dump()))
 
 
 class OwnStage(Stage[OwnSettings]):

@@ -93,8 +93,10 @@ def rules_from(table: pa.Table) -> list[Rule]:
     rules = []
     for row in table.to_pylist():
         setting, spares = row["setting"].partition(".")[2], row.get("spares_skipped", False)
-        reason = Reason(row["reason"], row["meaning"], row["measure"], row["drops_if"], setting, spares)
-        rules.append(Rule(**{field.name: row[field.name] for field in fields(Rule)} | {"reason": reason}))
+        row["reason"] = Reason(
+            row["reason"], row["meaning"], row["measure"], row["drops_if"], setting, spares
+        )
+        rules.append(Rule(**{field.name: row[field.name] for field in fields(Rule)}))
     return rules
 
 

@@ -60,7 +60,7 @@ def _inflates_too_far(data: bytes) -> bool:
     for stream in _DEFLATED.finditer(data):
         is_image, last = _IMAGE.search(data, max(last, stream.start() - 512), stream.start()), stream.end()
         inflater, at = zlib_ng.decompressobj(), stream.end()
-        with suppress(zlib_ng.error):
+        with suppress(zlib_ng.error):  # type: ignore[arg-type]
             while not is_image and not inflater.eof and at < len(data) and left >= 0:
                 chunk = data[at : (at := at + _CHUNK_BYTES)]
                 left -= max(len(inflater.decompress(chunk)), len(chunk) - len(inflater.unused_data))

@@ -86,7 +86,7 @@ class Fit:
     def stop_words(self, words: Words, enough: int) -> np.ndarray:
         counts = np.zeros(len(self._foreign), np.int64)
         for profile, rows in self._groups:
-            counts[rows] = profile.stop_words.count(self.text, words.spans, rows, enough)
+            counts[rows] = profile.stop_words.found_in(self.text, words.spans, rows, enough)
         return counts
 
     @functools.cached_property

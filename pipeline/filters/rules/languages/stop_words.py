@@ -32,7 +32,7 @@ class StopWords(NamedTuple):
         points = np.array(list(map(ord, "".join(words))), np.uint32)
         return cls(points, np.cumsum([0, *map(len, words)]), np.array(kinds, np.int64))
 
-    def count(self, text: Text, words: Spans, rows: np.ndarray, enough: int) -> np.ndarray:
+    def found_in(self, text: Text, words: Spans, rows: np.ndarray, enough: int) -> np.ndarray:
         """For each of these rows, the entries that it has, in their exact case. It stops at `enough`."""
         return _count(*text, *words, rows, *self, enough)
 
