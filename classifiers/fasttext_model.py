@@ -59,8 +59,8 @@ class FastTextClassifier:
 
 
 def one_line(text: str) -> str:
-    """fastText refuses line breaks, and stops reading at the word `</s>`."""
-    return text.replace("\n", " ").replace("</s>", " ")
+    """fastText refuses line breaks, stops reading at the word `</s>`, and would learn a page's own label."""
+    return text.replace("\n", " ").replace("</s>", " ").replace(LABEL_PREFIX, " ")
 
 
 @functools.cache

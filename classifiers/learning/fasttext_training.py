@@ -23,9 +23,7 @@ def train_fasttext(
     lines = out.with_suffix(".txt")
     with lines.open("w", encoding="utf-8", newline="\n") as stream:
         for n in np.random.default_rng(0).permutation(len(texts)):
-            # Or a page could bring its own label.
-            words = one_line(texts[n][:_CHARACTERS]).replace(LABEL_PREFIX, " ")
-            stream.write(f"{_votes(targets[n], labels)}{words}\n")
+            stream.write(f"{_votes(targets[n], labels)}{one_line(texts[n][:_CHARACTERS])}\n")
     try:
         model = fasttext.train_supervised(
             str(lines),

@@ -74,10 +74,10 @@ def _search(attempt: Attempt, check: Check, path: str) -> dict:
     if folder_of(path) != LEDGER:
         findings = check.search(attempt.root, path)
         attempt.advance(findings.documents)
-        return findings.model_dump()
+        return findings.model_dump(mode="json")
     findings = Findings()
     with (attempt.root / path).open("rb") as stream:
         for batch in pq.ParquetFile(stream).iter_batches(columns=["id", ITEMS], use_threads=False):
             for row in batch.filter(batch[ITEMS].is_valid()).to_pylist():
                 findings.add(row["id"], row[ITEMS])
-    return findings.model_dump()
+    return findings.model_dump(mode="json")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 
@@ -12,13 +12,15 @@ from pipeline.decontamination.matcher import Entry
 
 EXAMPLES, MOST_FOUND = 3, 10
 
+Counts = Annotated[Counter[str], pydantic.PlainSerializer(dict)]
+
 
 class Findings(pydantic.BaseModel):
     """Counts over some documents. They grow with the benchmarks, and not with the corpus."""
 
     documents: int = 0  # that were looked at
-    items: Counter[str] = Counter()
-    benchmarks: Counter[str] = Counter()
+    items: Counts = Counter()
+    benchmarks: Counts = Counter()
     examples: dict[str, list[str]] = {}  # the smallest ids, by item
 
     def add(self, document: str, items: Sequence[str]) -> None:

@@ -116,10 +116,22 @@ def bad_pages(writer: Writer) -> Iterator[Page]:
     yield Page("https://dropped.test/read/missing", web_page("<p>Not found.</p>"), status="404 Not Found")
     yield Page("https://dropped.test/read/paper.pdf", b"%PDF-1.7\n\x00\x01", content_type="application/pdf")
     yield page("url/freeporn", writer.article())
+    opted_out = b'<meta name="robots" content="noai">' + web_page(paragraphs(writer.article()))
+    yield Page("https://dropped.test/opt_out/noai", opted_out)
+    rules = b"User-agent: GPTBot\nDisallow: /robots/\n"
+    yield Page("https://dropped.test/robots.txt", rules, content_type="text/plain")
+    yield page("robots/members", writer.article())
     yield Page("https://dropped.test/extract/app", b'<html><body><div id="app"></div><script>go()</script>')
     yield page("language/noise", ["0 1 22 3 44 5 66 7 88 9 10 11 12 13"])
     yield page("line_dedup/newsletter", [NEWSLETTER])
-    yield page("repetition/echo", [" ".join(writer.article(4) * 6)])
+    for n in range(10):
+        people = [f"Write to member{n}{letter}@roster.test about the club's year {n}." for letter in "abc"]
+        yield Page(f"https://roster.test/sites/{n}", web_page(paragraphs(writer.article() + people)))
+    log = "The worker {0} could not reach the store at port {1}, and it will try again in {0} seconds."
+    yield page("ngram_coverage/log", [log.format(n, 9000 + n) for n in range(20)])
+    jumbles = ["".join(writer.random.choices("qxzjvkw", k=30)) for _ in range(25)]
+    yield page("token_kl/jumble", [" ".join([*writer.sentences(8), *jumbles]) + "."])
+    yield page("repetition/echo", [" ".join(writer.article(4) * 3)])
     yield page("gopher/stub", writer.sentences(2))
     yield page("c4/placeholder", [*writer.article(), "Lorem ipsum stands here until the real text is ready."])
     yield page("fineweb/unfinished", [sentence.rstrip(".") for sentence in writer.sentences(14)])

@@ -58,7 +58,7 @@ class Mirror:
 
     def _listed(self, listing: str) -> list[str]:
         paths = [path for line in self._fetch(listing).splitlines() if (path := line.strip())]
-        if _may_escape("\n".join(paths)):
+        if paths and _may_escape("\n".join(paths)):
             entry = next(path for path in paths if _may_escape(path))
             raise RunError(
                 f"{shown(listing)} lists {entry!r:.200}, which is not a path inside the mirror. "

@@ -90,9 +90,9 @@ def lid_path():
     return str(shared("data/models/lid.176.ftz"))
 
 
-def train_classifier(path, quantize=False):
+def train_classifier(path, quantize=False, good="good", bad="bad"):
     """Calls a text of "wheat" good, and one of "chaff" bad."""
-    lines = [f"__label__good wheat w{n}\n__label__bad chaff c{n}\n" for n in range(200)]
+    lines = [f"__label__{good} wheat w{n}\n__label__{bad} chaff c{n}\n" for n in range(200)]
     path.with_suffix(".txt").write_text("".join(lines))
     model = fasttext.train_supervised(str(path.with_suffix(".txt")), dim=4, lr=1, thread=1, verbose=0)
     if quantize:

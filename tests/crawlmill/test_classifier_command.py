@@ -58,7 +58,7 @@ def test_copies_fall_on_one_side_and_eval_leaves_out_what_was_learnt(call, tmp_p
 
 
 def test_reference_text_against_a_runs_documents(call, tmp_path):
-    hostile = [f"chaff mill c{n} " + "__label__hq " * 9 for n in range(100)]
+    hostile = [f"chaff mill c{n} " + "__label__hq " * 9 * (n % 4 > 0) for n in range(100)]
     run(write_jsonl(tmp_path / "raw.jsonl", hostile), tmp_path / "run", only="url", skip="tokenize")
     (tmp_path / "good.txt").write_text("".join(f"wheat mill w{n}\n\n" for n in range(100)))
 
@@ -86,7 +86,8 @@ def test_eval_gives_scikit_learns_figures_from_any_format(call, tmp_path):
     model = fasttext.load_model(str(train_classifier(tmp_path / "other.bin")))
     rows = [{"text": row["text"], "label": int(row["score"] + n % 5 > 4)} for n, row in enumerate(grain(60))]
     answers = [dict(zip(*model.predict(row["text"], k=2), strict=True)) for row in rows]
-    truth, scores = [row["label"] for row in rows], [answer["__label__good"] for answer in answers]
+    truth = [row["label"] for row in rows]
+    scores = [round(answer["__label__good"], 3) for answer in answers]  # fastText's rounding orders no texts
     rows += [{"text": "", "label": 1}, {"text": "unlabelled", "label": None}]
     write_jsonl(tmp_path / "a.jsonl", rows)
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")

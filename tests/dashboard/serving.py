@@ -15,7 +15,7 @@ from tests.corpora import varied_pages
 from tests.runs import run, write_jsonl
 
 STAGES = "language,line_dedup,minhash,domain,gopher,c4,quality,pii,mix"
-SETTINGS = {"language.model": "py3langid", "tokenize.vocab_size": 600, "quality.min_score": 0.5}
+SETTINGS = {"language.model": "py3langid", "tokenize.vocab_size": 600, "quality.min_score": 0.2}
 
 
 def curate_varied(out, inputs, only=STAGES, skip=(), **changes):

@@ -111,11 +111,11 @@ def test_from_the_funnel_to_a_dropped_page(page, varied):
 def test_a_dragged_threshold_gives_what_a_rerun_keeps(page, varied_inputs, tmp_path):
     show(page, "/what-if", run="varied", setting="quality.min_score")
     slider, before = page.get_by_role("slider"), figure(page, "Documents kept").inner_text()
-    expect(slider).to_have_attribute("aria-valuenow", "0.5")
+    expect(slider).to_have_attribute("aria-valuenow", "0.2")
     box = slider.bounding_box()
     page.mouse.move(box["x"], box["y"] + 50)
     page.mouse.down()
-    page.mouse.move(box["x"] + 200, box["y"] + 50, steps=8)
+    page.mouse.move(box["x"] + 60, box["y"] + 50, steps=8)
     page.mouse.up()
     slider.press("ArrowRight")
     threshold = slider.get_attribute("aria-valuenow")

@@ -11,7 +11,7 @@ def rerun(answer, out, inputs, **options):
     return curate_varied(out, inputs, skip="tokenize", **options, **{key: value})
 
 
-@pytest.mark.parametrize("threshold", [0.2, 0.71, "null"])
+@pytest.mark.parametrize("threshold", [0.1, 0.27, "null"])
 def test_a_what_if_on_the_last_filter_equals_a_rerun(client, varied_inputs, tmp_path, threshold):
     answer = ask(client, "what-if", run="varied", setting="quality.min_score", threshold=threshold)
     outcome = answer["outcome"]
@@ -45,7 +45,7 @@ def test_an_earlier_rule_says_when_it_estimates(client, varied_inputs, tmp_path,
     assert not exact or outcome["documents"] == report.documents
 
 
-@pytest.mark.parametrize("threshold", [0.5, 0.66])
+@pytest.mark.parametrize("threshold", [0.2, 0.26])
 def test_the_neighbours_are_the_nearest_on_each_side(client, varied, threshold):
     scores = [row["quality_score"] for row in ledger(varied) if row["quality_score"] is not None]
     answer = ask(client, "what-if", run="varied", setting="quality.min_score", threshold=threshold)

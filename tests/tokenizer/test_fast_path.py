@@ -10,7 +10,7 @@ import tiktoken
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import Regex, models, normalizers, pre_tokenizers
+from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers
 
 from tests.support import shared
 from tests.tokenizer.vocabularies import TEXTS, encode, from_hub, reference, saved_backend
@@ -54,7 +54,7 @@ def bpe(merges, extra=(), splitter=SPLITTERS[0], **options):
     tokens = dict.fromkeys([*extra, *(left + right for left, right in merges)])
     vocab = BYTES | {token: 256 + n for n, token in enumerate(tokens)}
     backend = tokenizers.Tokenizer(models.BPE(vocab, merges, **options))
-    backend.pre_tokenizer = splitter
+    backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
     backend.add_special_tokens(["</s>"])
     return backend
 

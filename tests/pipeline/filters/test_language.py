@@ -121,7 +121,7 @@ def test_auto_takes_a_stored_model_else_a_download_else_py3langid(tmp_path, monk
         return Language(LanguageSettings(), offline).files[0].name
 
     monkeypatch.setenv("CRAWLMILL_MODELS", str(tmp_path))
-    downloaded = identifiers.ModelFile.at(train_classifier(tmp_path / "downloaded.bin"))
+    downloaded = identifiers.ModelFile.at(train_classifier(tmp_path / "downloaded.bin", good="en", bad="de"))
     monkeypatch.setattr(identifiers, "fetch", lambda *_: downloaded)
     assert (chosen(offline=True), chosen(offline=False)) == ("py3langid", "downloaded.bin")
 

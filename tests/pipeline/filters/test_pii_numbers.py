@@ -121,7 +121,9 @@ def test_a_github_token_needs_its_checksum():
 )
 def test_no_line_of_a_private_key_stays_and_its_public_key_does(make, layout):
     key, pem = make(), serialization.Encoding.PEM
-    block = key.private_bytes(pem, serialization.PrivateFormat[layout], serialization.NoEncryption()).decode()
+    block = key.private_bytes(
+        pem, getattr(serialization.PrivateFormat, layout), serialization.NoEncryption()
+    ).decode()
     first, *body, last = block.splitlines()
     expected = "\n".join([first, *["REDACTED"] * len(body), last, ""])
     assert masked(block) == (expected, {"secret_keys": 1})

@@ -90,9 +90,10 @@ def test_a_model_without_the_label_or_with_no_other_is_refused(tmp_path):
 
 def test_the_less_likely_of_two_labels_scores_as_in_dclm(tmp_path):
     path = str(train_classifier(tmp_path / "model.bin"))
-    [label], [probability] = fasttext.load_model(path).predict("chaff")
+    text = "chaff wheat chaff"
+    [label], [probability] = fasttext.load_model(path).predict(text)
 
-    scores = run_stage(Quality, batch_of(["chaff"]), model=path, label="good").columns["quality_score"]
+    scores = run_stage(Quality, batch_of([text]), model=path, label="good").columns["quality_score"]
 
     assert label == "__label__bad" and scores.to_pylist() == [pytest.approx(1 - probability, abs=1e-7)]
 

@@ -42,7 +42,7 @@ def test_every_stage_has_something_to_do_in_the_sample(sample_run):
     ]
     for row in ledger(sample_run):
         site, folder = row["url"].split("/")[2:4]
-        if site == "dropped.test" and folder != "twins":
+        if site in ("dropped.test", "roster.test") and folder not in ("twins", "robots.txt"):
             assert row["stage"] == folder
     assert set(report.domains) == {"general", "math", "code"}
     assert set(report.languages) == {"en", "de", "zh"}

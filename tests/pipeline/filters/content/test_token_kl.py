@@ -68,7 +68,7 @@ def test_each_language_is_its_own_reference():
 
 def test_code_tables_and_quotations_in_another_script_are_not_held_against_a_page():
     page, dump = max(CORPUS, key=len).replace("\n", " "), drawn(string.punctuation, 3000)
-    texts = [dump, f"{page}\n{dump}", f"{page}\n{drawn('αβγδ ', 600)}", page, *CORPUS]
+    texts = [dump, f"{page}\n{dump}", f"{page}\n{drawn('αβγδ ', 300)}", page, *CORPUS]
     kinds = ["p", "pt", "pp", "p", *("p" * (text.count("\n") + 1) for text in CORPUS)]
     code, *pages = judge(TokenKl, texts, line_kinds=kinds, domain=["code"] + [None] * (len(texts) - 1))[:4]
     assert (code["reason"], code["skipped"]) == (None, "domain:code")
