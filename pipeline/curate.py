@@ -109,6 +109,7 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
         ),
         snapshot=job.plan.snapshot,
         segments_consulted=len(job.index.segments) if job.index else None,
+        monitor=job.recipe.monitor,
         notes=site_rules_notes(corpus, job),
         finished=datetime.now(UTC),
     )

@@ -101,7 +101,7 @@ def test_every_item_of_a_page_is_named_and_the_best_match_first(quiz):
 
 def test_cutting_takes_200_characters_each_side_and_short_pieces(quiz):
     left, right = "é" * 450, "ü" * 450
-    pages = [f"{left} {LONG} {right}", f"{left[:398]} {LONG} {right[:398]}", f"{left[:399]} {LONG}", left]
+    pages = [f"{left} {LONG} {right}", f"{left[:398]} {LONG} {right[:397]}", f"{left[:399]} {LONG}", left]
     outcome = judged(quiz, pages, action="cut")
 
     # The window takes the space on the left, and on the right the question mark too.

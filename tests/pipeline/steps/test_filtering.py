@@ -26,7 +26,7 @@ def kept(tmp_path, stages, texts, **options):
 def test_neighbours_give_what_one_after_another_would(tmp_path, order):
     junk = "".join(random.Random(0).choices("qxzj7%", k=2000))
     texts = [f"{QUOTE}\n{junk}"]  # the first copy, unless token_kl has dropped it by then
-    for n, page in enumerate(varied_pages(160)):
+    for n, page in enumerate(varied_pages(200)):
         texts.append("\n".join([NOTICE] * (n % 3 == 0) + [page["text"]] + [QUOTE] * (n % 50 == 5)))
     expected, divergences = texts, {}
     for name in order:
