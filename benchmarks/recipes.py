@@ -44,15 +44,13 @@ def print_yields(reports: dict[str, Report]) -> None:
     for report in reports.values():  # the first recipe that has a stage gives its cost
         for stage in report.stages:
             costs.setdefault(stage.name, f"{1000 * stage.cpu_seconds / max(stage.entered, 1):.2f}")
-    rows = [
-        [f"`{stage}`", *(own.get(stage, "") for own in drops.values()), ms] for stage, ms in costs.items()
-    ]
+    rows = [[stage, *(own.get(stage, "") for own in drops.values()), ms] for stage, ms in costs.items()]
     totals = {
         "Documents kept": lambda report: f"{report.documents:,}",
         "Training tokens": lambda report: f"{report.train.tokens:,}",
     }
     rows += [[title, *map(figure, reports.values()), ""] for title, figure in totals.items()]
-    header = ["Dropped by", *(f"`{name}`" for name in reports), "CPU ms a page entering"]
+    header = ["Dropped by", *reports, "CPU ms a page entering"]
     print(markdown_table(TextTable(header, rows, range(1, len(header)))))
 
 

@@ -74,7 +74,8 @@ def test_a_run_extends_its_tokenizer_and_training_takes_old_and_new_shards(base,
     from crawlmill import TokenDataset
 
     source = write_jsonl(
-        tmp_path / "a.jsonl", [f"{HINDI[0]} {words(n, 3)} {chr(0x4E00 + n) * 4}" for n in range(12)]
+        tmp_path / "a.jsonl",
+        [f"{HINDI[0]} {words(n, 3)} {chr(0x4E00 + n) * 4} {chr(0x4E00 + n) * 4}" for n in range(12)],
     )
     old, new, extended = tmp_path / "old", tmp_path / "new", tmp_path / "extended"
     run(
@@ -90,7 +91,7 @@ def test_a_run_extends_its_tokenizer_and_training_takes_old_and_new_shards(base,
 
     tokenizer = Tokenizer.load(new / "tokenizer")
     is_learned = {
-        (row["split"], len(tokenizer.encode_prompt(row["text"][-1])) == 1) for row in documents(old)
+        (row["split"], len(tokenizer.encode_prompt(row["text"][-5:])) == 1) for row in documents(old)
     }
     assert is_learned == {("train", True), ("validation", False)}
     assert tokenizer.has_fast_path and result_bytes(old) == before

@@ -46,7 +46,7 @@ def sentences(split):
 @functools.cache
 def grown_gpt2():
     """From a part of the train split. benchmarks/tokenizers_by_language.py uses all of it."""
-    return from_hub("gpt2").extended([text for _, text in sentences("train")[::8]], 3000)
+    return from_hub("gpt2").extended([text for _, text in sentences("train")[::4]], 5000)
 
 
 def test_a_trained_vocabulary_can_learn_each_scheduled_languages_words_whole():
