@@ -35,7 +35,7 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
     assert from_text(tmp_path, text, encoding).resolved() == from_text(tmp_path, CLEAN).resolved()
 
 
-@pytest.mark.parametrize("name", ["llama3", "fineweb"])
+@pytest.mark.parametrize("name", ["llama3", "fineweb", "gpt3", "dclm", "indic"])
 def test_the_saved_recipe_loads_to_the_same_settings(tmp_path, name):
     recipe = load_recipe(name)
     assert from_text(tmp_path, recipe.to_yaml().decode()).resolved() == recipe.resolved()
@@ -83,6 +83,13 @@ def test_offline_trains_a_tokenizer_unless_one_is_named():
     assert (
         load_recipe(overrides={"tokenize.tokenizer": "x"}, offline=True).settings["tokenize"].tokenizer == "x"
     )
+
+
+def test_a_setting_adds_an_optional_stage_in_its_place():
+    asked = {"decontaminate.action": "cut", "robots.tdm": True, "opt_out.noai": True}
+    names = list(load_recipe("fineweb", asked).settings)
+    assert names[:4] == ["read", "url", "opt_out", "extract"]
+    assert names[-4:] == ["pii", "robots", "decontaminate", "tokenize"]
 
 
 @pytest.mark.parametrize(
