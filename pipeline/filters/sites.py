@@ -28,8 +28,8 @@ class SitesSettings(Settings):
     min_details: int = Field(
         3, ge=1, le=1000, description="How many details that are new to the site make a page heavy in them"
     )
-    adult: DirtyWordsSettings = Field(
-        default_factory=DirtyWordsSettings, description="A page is adult if dirty_words so set would drop it"
+    adult: DirtyWordsSettings = Field(  # --set can change a dict, but no model
+        {}, validate_default=True, description="A page is adult if dirty_words so set would drop it"
     )
 
 

@@ -75,7 +75,7 @@ def _chosen(
     by_category: dict[str, list[str]] = {}
     for path in sorted(paths):
         if _LIST.fullmatch(PurePosixPath(path).name):
-            by_category.setdefault(PurePosixPath(path).parent.name, []).append(path)
+            by_category.setdefault(PurePosixPath(path).parent.name.lower(), []).append(path)
     by_category |= {link: by_category[target] for link, target in links.items() if target in by_category}
     if not by_category:
         raise UsageError(f"url.blocklist: {place} has no category. {_LAYOUT}")

@@ -95,3 +95,8 @@ def test_an_order_that_would_hide_pages_from_it_is_refused(inputs, tmp_path):
     (tmp_path / "recipe.yaml").write_text("stages: [dirty_words, sites]")
     with pytest.raises(UsageError, match="Put it before"):
         prepare(inputs, tmp_path / "out", tmp_path / "recipe.yaml")
+
+
+def test_the_settings_for_an_adult_page_can_be_set(inputs, tmp_path):
+    report = run(inputs, tmp_path, set={"sites.adult.min_count": 99}, **STAGES)
+    assert {reason.name: reason.dropped for reason in yield_of(report, "sites").reasons}["adult_site"] == 0

@@ -14,7 +14,7 @@ LISTS = {
     b"203.0.113.7\nnot a domain \xff\nhost.example/a\n",
     "adult/urls": b"host.example/~Ann/\nforum.example/view.php?id=3\n/tmp/stray.lst\n",
     "adult/usage": b"black\n",
-    "gambling/domains.gz": gzip.compress(b"bets.example\n"),
+    "Gambling/domains.gz": gzip.compress(b"bets.example\n"),
     "press/domains": b"news.example\n",
     "dialer/domains": b"",
 }
