@@ -33,7 +33,7 @@ class PiiSettings(Settings):
 
 class Pii(Stage[PiiSettings]):
     name = "pii"
-    version = 2
+    version = 3
     settings_type = PiiSettings
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:

@@ -9,7 +9,15 @@ from stdnum.in_ import aadhaar
 from stdnum.iso7064 import mod_11_2
 from stdnum.us import rtn, ssn
 
-from pipeline.filters.safety.personal.spans import DASHES, SPACES, Span, before, digits_of, replaced
+from pipeline.filters.safety.personal.spans import (
+    DASHES,
+    DATE_OR_AMOUNT,
+    SPACES,
+    Span,
+    before,
+    digits_of,
+    replaced,
+)
 
 CONTEXT = 64
 _ACCOUNT = (
@@ -56,6 +64,8 @@ def find_accounts(text: str) -> Iterator[Span]:
             checks = [_of_iban(text[start - 2 : start])]
         elif _CPF.fullmatch(found[0]):
             checks = [cpf.is_valid]
+        elif DATE_OR_AMOUNT.fullmatch(found[0]):
+            continue
         else:
             lead = before(text, start, CONTEXT)
             checks = [_of_digits(check) for label, check in _CHECKS if label.search(lead)]

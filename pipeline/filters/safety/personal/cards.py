@@ -19,7 +19,7 @@ CONTEXT = 80
 _GAP = f"[{SPACES}{DASHES}]"
 HINT = rf"[2-6]\d{{3}}{_GAP}?\d{{4}}{_GAP}?\d\d{_GAP}?\d\d{_GAP}?\d"  # for RE2; every card matches
 _CARD = re.compile(
-    rf"[2-6](?<![\w./=].)(?<!\d[{DASHES}].)\d{{3}}"
+    rf"[2-6](?<![\w/=].)(?<!\d[.{DASHES}].)\d{{3}}"
     rf"(?:\d{{10,15}}|({_GAP})(?:\d{{4}}\1\d{{4}}\1\d{{4}}|\d{{6}}\1\d{{4,5}}))(?!\w|[.,{DASHES}]\d)",
     re.ASCII,
 )

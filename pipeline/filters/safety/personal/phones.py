@@ -9,6 +9,7 @@ from phonenumbers import PhoneNumberType
 
 from pipeline.filters.safety.personal.spans import (
     DASHES,
+    DATE_OR_AMOUNT,
     SPACES,
     Span,
     before,
@@ -28,6 +29,7 @@ HINT = rf"\d(?:{_GAP}{{0,3}}\d){{6}}"
 _RUN = re.compile(rf"[0-9](?:{_GAP}{{0,3}}+[0-9]){{6,}}+")
 _OPENING = re.compile(r"(?:\(?\+ ?\(?|\()\Z")
 _GROUP_END = re.compile(rf"[0-9](?=[{SPACES}/]|\.[{SPACES}]|\Z)")
+_FIRST_OF_TWO = re.compile(r"(?:\D*+\d){10}[^/]*?(?= ?/(?:\D*+\d){7})")
 _NORTH_AMERICAN = re.compile(
     rf"(?<![0-9])(?<![0-9][./{DASHES}])(?:1[{SPACES}.{DASHES}]?)?"
     rf"(?:\(\d{{3}}\)[{SPACES}{DASHES}]?\d{{3}}[{SPACES}.{DASHES}]|\d{{3}}[{SPACES}{DASHES}]\d{{3}}[{DASHES}]"
@@ -38,21 +40,18 @@ _LABEL = re.compile(
     r"(?:(?<![^\W\d])(?:t[eé]l|tlf|tfno|(?:tele|cell ?)?phone|t[eé]l[eé](?:phone|fon[eo]?|foon)|telefonisch|"
     r"(?:telefon|handy|ruf|fax)nummer|fon|(?:tele)?fax|mobile?|mob|m[oó]vil|celular|cellulare|whatsapp|"
     r"hotline|helpline|(?:call|text|reach|contact) (?:me|us|him|her)|call(?= [^\d\s])|contact (?:no|number)|"
+    r"(?:(?-i:P[hH]|ph)|cell)(?=:)|"
     r"тел|телефону?|факс|моб|फ़?ोन|मोबाइल|هاتف|جوال|điện thoại)"
     r"|电话|電話(?:番号)?|手机号?|手機|传真|전화(?:번호)?|โทร|☎|✆|📞)"
     r"(?:[\s.:：#*|()\"'=–-]{0,4}(?:numbers?|no|nr|nummer|is|at|on|unter|au|नंबर)){0,2}"
-    r"[\s.:：#*|()\"'=–-]{0,5}\Z",
+    r"[\s.:：#*|()\"'=–-]{0,5}"
+    r"(?:[+(]{0,2}X[X ()./–-]{5,22}X ?(?:[,;/]|or|and) ?)?\Z",  # a first number, which the last round masked
     re.IGNORECASE,
 )
 _OTHER_LABEL = re.compile(
     r"\b(?:isbn|issn|doi|sku|mpn|part|model|item|order|serial|patent|case|invoice|ref|version)"
     r"(?: (?:no|number))?[\s.:#]{0,4}\Z",
     re.IGNORECASE,
-)
-_DATE_OR_AMOUNT = re.compile(
-    rf"(?:\d\d?[./{DASHES}] ?\d\d?[./{DASHES}] ?(?:19|20)\d\d|(?:19|20)\d\d[./{DASHES}]\d\d?[./{DASHES}]\d\d?"
-    rf"|(?:19|20)\d\d ?[/{DASHES}] ?(?:19|20)\d\d|\d\d?\.\d\d ?[{DASHES}] ?\d\d?\.\d\d)(?![0-9]).*"
-    r"|\d{1,3}\.\d+|[1-9]\d{0,2}(?:[. ]\d{3})*[. ]000"
 )
 _GLUED_BEFORE = re.compile(r"(?:[A-Za-z0-9_$€£]|[0-9],|[A-Za-z0-9][/_-])\Z")
 _NO_PHONE_AFTER = re.compile(r"[_%]|[A-Za-z]{1,2}[0-9_]|,[0-9]{1,3}(?![0-9-])| ?(?:[%$€£=*×^]\s?(?![^\W\d]))")
@@ -84,6 +83,7 @@ def _end_of_first(text: str, start: int, stop: int) -> int | None:
     is_sum = _GLUED_BEFORE.search(lead[-2:]) or lead.endswith(")")
     if not labelled and (is_sum or not has_country):
         return None
+    run = first[0] if (first := _FIRST_OF_TWO.match(run)) else run
     ends = [found.end() for found in _GROUP_END.finditer(run)]
     numbers = [run[:end] for end in ends if FEWEST_DIGITS <= len(digits_of(run[:end])) <= MOST_DIGITS]
     numbers = [
@@ -92,12 +92,12 @@ def _end_of_first(text: str, start: int, stop: int) -> int | None:
         if not _NO_PHONE_AFTER.match(text, start + len(number))
     ]
     for number in numbers if has_country else ():
-        is_decimal = _DATE_OR_AMOUNT.fullmatch(number.lstrip("(+ "))
+        is_decimal = DATE_OR_AMOUNT.fullmatch(number.lstrip("(+ "))
         if len(digits_of(number)) >= FEWEST_WITH_COUNTRY and (labelled or not is_decimal):
             kind = _kind(f"+{digits_of(number.replace('(0)', ''))}")
             if kind != PhoneNumberType.UNKNOWN:
                 return None if kind == PhoneNumberType.TOLL_FREE else start + len(number)
-    if labelled and numbers and not _DATE_OR_AMOUNT.fullmatch(numbers[0]):
+    if labelled and numbers and not DATE_OR_AMOUNT.fullmatch(numbers[0]):
         return start + len(numbers[0])
     return None
 

@@ -10,6 +10,11 @@ import pyarrow.compute as pc
 Span = tuple[int, int]  # finders give them in order, and none overlaps another
 
 SPACES, DASHES = " \u00a0\u2009\u202f", "\u2010\u2011\u2012\u2013-"  # for character classes, the hyphen last
+DATE_OR_AMOUNT = re.compile(
+    rf"(?:\d\d?[./{DASHES}] ?\d\d?[./{DASHES}] ?(?:19|20)\d\d|(?:19|20)\d\d[./{DASHES}]\d\d?[./{DASHES}]\d\d?"
+    rf"|(?:19|20)\d\d ?[ /{DASHES}] ?(?:19|20)\d\d|\d\d?\.\d\d ?[{DASHES}] ?\d\d?\.\d\d)(?![0-9]).*"
+    r"|\d{1,3}\.\d+|[1-9]\d{0,2}(?:[. ]\d{3})*[. ]000"
+)
 _DIGIT, _OTHER = re.compile("[0-9]"), re.compile("[^0-9]")
 
 
