@@ -15,7 +15,6 @@ from core.config import Settings, unknown_name, user_path
 from core.errors import UsageError
 from core.monitor import INCREMENTAL_DEDUP, TOTAL, MonitorSettings
 from core.user_yaml import read_yaml, spelling
-from pipeline.dedup.corpus_stage import CorpusStage
 from pipeline.filters.own import OwnSettings, OwnStage, installed_stages
 from pipeline.mixing.settings import TRAINED, MixSettings, source_groups
 from pipeline.recipes.catalog import OPTIONAL, SETTINGS, STAGES
@@ -27,6 +26,7 @@ MONITOR = "monitor"
 ALWAYS_RUN = ("read", "extract")
 RESERVED = {*SETTINGS, MONITOR, TOTAL, "takedown", "pretrain", "sft", "reward", "dpo", "ppo", "grpo"}
 BEFORE_EXTRACT = ("url", "opt_out")
+DEDUPS = ("url_dedup", "line_dedup", "minhash", "paragraph_dedup", "semantic_dedup")
 WITHOUT_DOWNLOADS = {
     "language": {"model": "auto"},
     "quality": {"model": BUNDLED},
@@ -87,15 +87,17 @@ def load_recipe(
     if offline and built_in:
         for stage in stages.keys() & WITHOUT_DOWNLOADS.keys():
             stages[stage] |= WITHOUT_DOWNLOADS[stage]
+    listed = stages.keys() - {INCREMENTAL_DEDUP} if has_index else set(stages)
     if has_index:
-        stages, only = _with_incremental_dedup(stages), None if only is None else [*only, INCREMENTAL_DEDUP]
+        stages = _with_incremental_dedup(stages)
     for key, value in (overrides or {}).items():
         stages = _with_optional(stages, spelling(key.partition(".")[0]))
         override(stages | {MONITOR: monitor}, key, value)
     if "mix" in stages:
         stages["mix"] = source_groups(stages["mix"], ReadSettings.parse(stages["read"], "read").sources)
     settings = {name: SETTINGS.get(name, OwnSettings).parse(values, name) for name, values in stages.items()}
-    chosen = _choose(list(stages), only, skip)
+    added = stages.keys() - listed  # by a flag, which asks for it as --only does
+    chosen = _choose(list(stages), None if only is None else [*only, *added], skip)
     title = built_in.stem if built_in else Path(recipe).name
     loaded = Recipe(title, {name: settings[name] for name in chosen}, _monitor(monitor, list(stages)))
     _check_sources(loaded, list(stages))
@@ -131,7 +133,7 @@ def _with_incremental_dedup(stages: dict[str, dict[str, Any]]) -> dict[str, dict
     """Unless the recipe places it: after the other dedups, or else as early as there is text."""
     names = list(stages)
     if INCREMENTAL_DEDUP not in names:
-        dedups = [name for name in names if issubclass(STAGES.get(name, Stage), CorpusStage)]
+        dedups = [name for name in names if name in DEDUPS]
         names.insert(names.index(dedups[-1] if dedups else "extract") + 1, INCREMENTAL_DEDUP)
     return {name: stages.get(name, {}) for name in names}
 

@@ -90,6 +90,14 @@ def test_a_setting_adds_an_optional_stage_in_its_place():
     names = list(load_recipe("fineweb", asked).settings)
     assert names[:4] == ["read", "url", "opt_out", "extract"]
     assert names[-4:] == ["pii", "robots", "decontaminate", "tokenize"]
+    only = list(load_recipe("fineweb", {"decontaminate.action": "cut"}, only=["c4"]).settings)
+    assert only == ["read", "extract", "c4", "decontaminate", "tokenize"]
+
+
+@pytest.mark.parametrize(("recipe", "dedup"), [("llama3", "minhash"), ("dclm", "paragraph_dedup")])
+def test_an_index_is_consulted_beside_the_dedups_and_not_after_later_corpus_wide_filters(recipe, dedup):
+    names = list(load_recipe(recipe, has_index=True).settings)
+    assert names[names.index("incremental_dedup") - 1] == dedup
 
 
 @pytest.mark.parametrize(
