@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.mixing.mix import Quota, Sampler
 
+SCORES = ("quality_score", "domain_math_score", "domain_code_score")
 JITTER = 0.01  # of a score. It spreads equal scores over many bins, which bounds the search for the cut
 
 

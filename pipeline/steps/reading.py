@@ -7,13 +7,16 @@ from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from core.errors import RunError
 from core.manifest import fingerprint
 from pipeline.insights.excerpts import thinned
+from pipeline.mixing.annealing import SCORES
 from pipeline.opt_outs.captures import captures_in
 from pipeline.sources.read import ReadSettings, downloaded, read_records
 from pipeline.sources.records import CutFileError, InputFile, Record
+from pipeline.sources.streams import open_seekable
 from pipeline.stage import Stage
 from pipeline.steps.failures import Failures
 from pipeline.steps.packing import pack_parts
@@ -126,11 +129,14 @@ def _batches(
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Each with the number of its part. The cuts depend on the file's content alone."""
     records = whole_records(attempt, file, reading.settings)
+    scores = _stored_scores(file) if file.format == "documents" else {}
     position = part = part_start = part_bytes = 0
     while True:
         with attempt.timing("read"):
             taken = take_batch(records)
             batch = _to_batch(taken, file, position)
+            for name, column in scores.items():
+                batch = batch.append_column(name, column.slice(position, len(taken)))
         if not taken:
             return
         if len(captured := captures_in(taken)):
@@ -143,6 +149,15 @@ def _batches(
             part, part_start, part_bytes = part + 1, position, 0
         bytes_read = taken[-1].offset if file.format == "warc" else 0
         attempt.advance(len(taken), bytes_read / max(file.size or reading.usual_file_bytes, 1))
+
+
+def _stored_scores(file: InputFile) -> dict[str, pa.Array]:
+    """Of a run's documents, so that a mix of runs anneals on the best too."""
+    with open_seekable(file.copy or file.uri) as stream:
+        stored = pq.ParquetFile(stream)
+        table = stored.read([name for name in SCORES if name in stored.schema_arrow.names], use_threads=False)
+    missing = dict.fromkeys(SCORES, pa.nulls(stored.metadata.num_rows, pa.float32()))
+    return missing | {name: table[name].combine_chunks().cast(pa.float32()) for name in table.column_names}
 
 
 def whole_records(attempt: Attempt, file: InputFile, settings: ReadSettings) -> Iterator[Record]:

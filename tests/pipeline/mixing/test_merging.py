@@ -82,3 +82,15 @@ def test_a_runs_name_is_a_group_with_its_own_share(sample_run, other, tmp_path):
     sources = {row["id"]: row["source_name"] for row in documents(tmp_path)}
     assert {sources[row["id"]] for row in token_rows(tmp_path)} == {None}
     assert [(group.name, group.tokens_used > 0) for group in report.mix] == [("out", False), ("web", True)]
+
+
+def test_a_mix_anneals_on_the_documents_that_their_runs_scored_best(sample_run, other, tmp_path):
+    annealing = {"fraction": 0.2, "shares": {"general": 1}}
+    mix([sample_run, other], tmp_path, **{"mix.annealing": annealing})
+    scores = {row["id"]: row["quality_score"] for row in documents(sample_run)}
+    rows = [row for row in documents(tmp_path) if row["mix_group"] == "general" and row["split"] == "train"]
+    taken, left = (
+        [scores.get(row["source_id"]) or 0 for row in rows if bool(row["annealing_group"]) == chosen]
+        for chosen in (True, False)
+    )
+    assert min(taken) >= max(left) - 0.01  # the jitter
