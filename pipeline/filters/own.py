@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import inspect
 import sys
+from collections.abc import Callable, Set
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -35,12 +36,26 @@ class OwnSettings(Settings):
 
     file: str | None = pydantic.Field(None, description="null for an installed stage")
 
+    @pydantic.model_serializer(mode="wrap")
+    def _with_sets_sorted(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A set's order differs from one process to the next, and so would the run's fingerprint."""
+        values = dump(self)
+        return values | {key: sorted(values[key], key=str) for key, own in self if isinstance(own, Set)}
+
     @classmethod
     def parse(cls, values: Any, where: str) -> Self:
         file = values.get("file")
-        declared = _declared_settings(_load(*_locate(where, file)), where)
-        own = declared.parse({key: value for key, value in values.items() if key != "file"}, where)
-        return cast(Self, cls.model_construct(file=file and str(file), **own.model_dump()))
+        module = _load(*_locate(where, file))
+        try:
+            declared = _declared_settings(module, where)
+        except (NameError, TypeError, pydantic.PydanticUserError) as error:
+            raise UsageError(
+                f"{where}: the arguments of judge cannot be settings: {str(error).partition('. ')[0]}. "
+                "Annotate them with plain types, such as int or list[str]."
+            ) from None
+        names = {spelling(name): name for name in declared.model_fields}
+        given = {names.get(key, key): value for key, value in values.items() if key != "file"}
+        return cast(Self, cls.model_construct(file=file and str(file), **dict(declared.parse(given, where))))
 
 
 class OwnStage(Stage[OwnSettings]):
@@ -61,7 +76,11 @@ class OwnStage(Stage[OwnSettings]):
         reasons = []
         for row, document in enumerate(documents):
             text = document["text"]
-            reasons.append(self._checked(judge(document, **(self.settings.model_extra or {})), document))
+            try:
+                reason = judge(document, **(self.settings.model_extra or {}))
+            except (Exception, SystemExit) as error:
+                raise ValueError(f"judge in {self.files[0].name} raised {error!r}") from error
+            reasons.append(self._checked(reason, document))
             if document["text"] != text:
                 known = dict(zip(text.split("\n"), kinds[row], strict=True))
                 kinds[row] = "".join(known.get(line, PROSE) for line in document["text"].split("\n"))
@@ -102,14 +121,14 @@ def _locate(name: str, file: Any) -> tuple[ModelFile, str | None]:
 def _load(file: ModelFile, module_name: str | None) -> ModuleType:
     try:
         module = importlib.import_module(module_name) if module_name else _run(file)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script may exit, which would end the command in silence
         raise UsageError(f"the stage in {file.path} does not load: {type(error).__name__}: {error}") from None
     reasons, measures = getattr(module, "REASONS", None), getattr(module, "MEASURES", ())
     if not isinstance(reasons, dict) or not callable(getattr(module, "judge", None)):
         raise UsageError(f"{file.path} is not a stage. {FORM}")
     if not all(isinstance(text, str) for pair in reasons.items() for text in pair):
         raise UsageError(f"{file.path}: each name and meaning in REASONS is a string.")
-    if isinstance(measures, str) or not all(
+    if not isinstance(measures, list | tuple) or not all(
         str(m).isidentifier() and m not in (*FIELDS, "skipped") for m in measures
     ):
         raise UsageError(f'{file.path}: MEASURES is a list of new names, such as ["capitals"].')
@@ -137,5 +156,8 @@ def _declared_settings(module: ModuleType, name: str) -> type[Settings]:
             ... if one.default is one.empty else one.default,
         )
         for one in arguments[1:]
+        if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
     }
-    return pydantic.create_model("Declared", __base__=Settings, **fields)
+    declared = pydantic.create_model("Declared", __base__=Settings, **fields)
+    declared.model_rebuild()  # now, so that an annotation's fault is told from a value's
+    return declared

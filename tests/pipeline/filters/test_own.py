@@ -65,6 +65,19 @@ def test_an_error_costs_only_its_document(tmp_path):
     assert [row["reason"] for row in ledger(tmp_path / "out")] == [None, "stage_error", None]
 
 
+def test_an_error_on_every_document_names_the_stage(tmp_path):
+    (tmp_path / "shouting.py").write_text(EXAMPLE.replace('= document["text"]', '= document["txt"]'))
+    with pytest.raises(CrawlmillError, match=r"judge in shouting.py raised KeyError\('txt'\)"):
+        curated(tmp_path / "out")
+
+
+def test_settings_keep_their_case_and_a_set_is_stored_in_order(tmp_path):
+    source = "REASONS = {}\ndef judge(d, Max_Capitals, banned=set('fedcba'), **more): pass"
+    (tmp_path / "shouting.py").write_text(source)
+    stored = curated(tmp_path / "out").settings["shouting"]
+    assert stored == {"file": "shouting.py", "Max_Capitals": 0.3, "banned": list("abcdef")}
+
+
 def test_an_undeclared_reason_fails_the_run(tmp_path):
     (tmp_path / "shouting.py").write_text(EXAMPLE.replace('return "shouts"', "return True"))
     with pytest.raises(CrawlmillError, match=r"unknown reason 'True'.*Known: shouts"):
@@ -81,8 +94,11 @@ def test_an_undeclared_reason_fails_the_run(tmp_path):
         ("def judge(", RECIPE, "does not load: SyntaxError"),
         ("def judge(document): pass", RECIPE, "is not a stage"),
         (EXAMPLE.replace('["capitals"]', '"capitals"', 1), RECIPE, "MEASURES is a list"),
+        ("raise SystemExit(0)", RECIPE, "does not load: SystemExit"),
+        (EXAMPLE.replace(": float", ': "Share"'), RECIPE, "cannot be settings: name 'Share'"),
+        ("class Share: pass\n" + EXAMPLE.replace(": float", ": Share"), RECIPE, "cannot be settings"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_mistake_is_named_before_any_work(source, recipe, message, tmp_path):
     (tmp_path / "shouting.py").write_text(source)
