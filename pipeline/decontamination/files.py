@@ -25,7 +25,7 @@ def find_benchmarks(names: Sequence[str]) -> list[ModelFile]:
     paths: dict[Path, Path] = {}
     for name in names:
         place = user_path(name).absolute()
-        inside = (path for path in sorted(place.rglob("[!.]*")) if _suffix(path) in SUFFIXES)
+        inside = (path for path in sorted(place.rglob("*")) if _holds_items(path.relative_to(place)))
         found = [path for path in (inside if place.is_dir() else [place]) if path.is_file()]
         if not found:
             raise UsageError(
@@ -40,6 +40,13 @@ def find_benchmarks(names: Sequence[str]) -> list[ModelFile]:
         own = next(path.parts[-n:] for n in range(1, len(path.parts) + 1) if endings[path.parts[-n:]] == 1)
         files.append(ModelFile.at(path, printable("/".join(own))))
     return files
+
+
+def _holds_items(inside: Path) -> bool:
+    """A download's licence would drop every page that quotes it."""
+    aside = (part.startswith((".", "__MACOSX")) for part in inside.parts)
+    about = inside.name.lower().partition(".")[0] in ("readme", "license", "licence")
+    return _suffix(inside) in SUFFIXES and not any(aside) and not about
 
 
 def _suffix(path: Path) -> str:

@@ -71,6 +71,14 @@ def test_files_of_one_name_are_told_apart_and_none_counts_twice(tmp_path):
     assert [file.name for file in named] == ["arc/quiz.jsonl", "mmlu/quiz.jsonl"]
 
 
+def test_a_downloaded_folders_licence_and_hidden_files_are_no_benchmarks(tmp_path):
+    for folder in ("test", ".ipynb_checkpoints"):
+        write_quiz(tmp_path / folder)
+    for name in ("README.txt", "LICENSE.txt"):
+        (tmp_path / name).write_text("Permission is hereby granted, free of charge, to any person.")
+    assert [file.name for file in find_benchmarks([str(tmp_path)])] == ["quiz.jsonl"]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
