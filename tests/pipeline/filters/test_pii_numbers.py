@@ -28,6 +28,7 @@ def masked(text, **settings):
         ("phone_numbers", "Suite 301 {}, daily", "415.555.2671"),
         ("phone_numbers", "Tel.: {}, Berlin", "030 / 226 343-0"),
         ("phone_numbers", "电话：{}。", "13812345678"),
+        ("phone_numbers", "Tel: {} * Calls cost 10p", "0871 527 8802"),
         ("phone_numbers", "Ph: {}", "(02) 9876 5432"),
         ("card_numbers", "Card No.{}", "4111111111111111"),
         ("card_numbers", "I typed {} into it", "4111 1111 1111 1111"),
@@ -78,7 +79,7 @@ def test_an_iban_needs_its_check_digits(account):
         "pi is 3.4111111111111111, and id=4111111111111111, and 4111111111111111 seeds it",
         "| 2001 | 4111 1111 1111 1111 | 2005 |\n212 345 6789\n1,234,567,890 or 1 234 567 890",
         "Call 1-800-555-0199. Aadhaar no. 2341 2341 2347, SSN 000-12-3456, routing number 021000022",
-        "Bank account: 25 000 000 roubles. Bank account 2019-05-06\nMobile 2019 2020 2021\npH: 5.5-6.5 7.0-7.5",
+        "Bank account: 25 000 000. Bank account 2019-05-06\nMobile 2019 2020 2021\npH: 5.5-6.5 7.0-7.5",
         "sk-" + "x" * 48 + " risk-assessment-for-the-whole-of-the-company-2024 commit " + "3f2a9c1d" * 5,
     ],
 )

@@ -54,7 +54,9 @@ _OTHER_LABEL = re.compile(
     re.IGNORECASE,
 )
 _GLUED_BEFORE = re.compile(r"(?:[A-Za-z0-9_$€£]|[0-9],|[A-Za-z0-9][/_-])\Z")
-_NO_PHONE_AFTER = re.compile(r"[_%]|[A-Za-z]{1,2}[0-9_]|,[0-9]{1,3}(?![0-9-])| ?(?:[%$€£=*×^]\s?(?![^\W\d]))")
+_NO_PHONE_AFTER = re.compile(
+    r"[_%]|[A-Za-z]{1,2}[0-9_]|,[0-9]{1,3}(?![0-9-])| ?(?:[%$€£=×^](?![^\W\d])|\* ?[0-9(])"
+)
 
 
 def mask_phones(text: str) -> tuple[str, int]:
