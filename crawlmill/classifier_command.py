@@ -71,6 +71,8 @@ def train(options: Namespace) -> None:
     from core.config import user_path
 
     _check(options)
+    if "://" in options.out:
+        raise UsageError(f"--out takes a folder on this machine, not {options.out!r}.")
     base = TransformerFiles.find(options.base, options.offline, "--base") if options.base else None
     training = Training(user_path(options.out), base, options.epochs, options.max_tokens, _progress)
     if options.teacher:

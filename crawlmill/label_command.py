@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from core.errors import UsageError
+from core.errors import RunError, UsageError
 
 if TYPE_CHECKING:
     from classifiers.labelling.labels import Labeller, Tally
@@ -43,6 +43,8 @@ def label(options: Namespace) -> None:
 
     if options.sample < 1 or not 1 <= options.concurrency <= MAX_CONCURRENCY:
         raise UsageError(f"--sample must be 1 or more, and --concurrency from 1 to {MAX_CONCURRENCY}.")
+    if "://" in options.out:
+        raise UsageError(f"--out takes a file on this machine, not {options.out!r}.")
     files, out = _files(options.inputs, options.offline), user_path(options.out)
     labeller, unread = _labeller(options), Counter[str]()
     with open_labels(out, labeller.name, labeller.rubric) as file:
@@ -99,11 +101,17 @@ def _documents(files: list["InputFile"], unread: Counter[str]) -> Iterator["Docu
     from pipeline.sources.read import ReadSettings, read_records
 
     for file in files:
-        for record in read_records(file, ReadSettings()):
-            if record.text:
-                yield Document(record.source_id or f"{file.path}:{record.offset}", record.text)
-            else:
-                unread[record.reason or "no_text_field"] += 1
+        try:
+            for record in read_records(file, ReadSettings()):
+                if record.text:
+                    yield Document(record.source_id or f"{file.path}:{record.offset}", record.text)
+                else:
+                    unread[record.reason or "no_text_field"] += 1
+        except RunError as error:
+            cause, run_setting, _ = str(error).partition("Name the right one with --set")
+            if run_setting:
+                raise UsageError(f"{cause}Rename the right one to `text`.") from None
+            raise
 
 
 def _summarize(tally: "Tally", unread: Counter[str]) -> None:

@@ -13,6 +13,7 @@ import orjson
 
 from classifiers.labelling.rubric import NoAnswer, Rubric
 from classifiers.labelling.sample import Document, text_key
+from core import storage
 from core.errors import RunError, UsageError
 
 FORMAT_VERSION = 1
@@ -80,6 +81,7 @@ class LabelFile:
 def open_labels(path: Path, model: str, rubric: Rubric) -> Iterator[LabelFile]:
     if path.suffix.lower() != ".jsonl" or path.is_dir():
         raise UsageError(f"--out {path} is not the name of a .jsonl file. Give one, such as labels.jsonl.")
+    storage.check_no_file_in_the_way(storage.locate(path.parent), f"--out: {path.parent}")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as stream:
         try:

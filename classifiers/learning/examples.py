@@ -59,11 +59,10 @@ class Examples:
         return [row["text"] for _, row in self._rows(paths)]
 
     def add_labelled(self, paths: Sequence[str]) -> None:
-        scored: dict[int, float] = {}
         for where, row in self._rows(paths):
             if self.task == "quality" and _is_given(row.get("score")):
-                scored[len(self.targets)] = _score(row["score"], where)
-                self.targets.append(())  # once the scale is known
+                share, self.graded = _score(row["score"], where) / TOP_SCORE, True
+                self.targets.append((1 - share, share))
             elif _is_given(row.get("label")):
                 self.targets.append(self._target(row["label"], where))
             else:
@@ -74,12 +73,8 @@ class Examples:
         if not self.texts:
             columns = "`label` or `score`" if self.task == "quality" else "`label`"
             raise UsageError(f"no row of {', '.join(paths)} has a {columns}. Add that column beside `text`.")
-        if scored:
-            top = TOP_SCORE if max(scored.values()) > 1 else 1
-            self.graded = True
-            self.notes.append(f"Scores are read as 0 to {top}, and {top / 2:g} or more is good.")
-            for n, score in scored.items():
-                self.targets[n] = (1 - score / top, score / top)
+        if self.graded:
+            self.notes.append(f"Scores are read as 0 to {TOP_SCORE}, and {TOP_SCORE / 2:g} or more is good.")
 
     def _target(self, label: Any, where: str) -> list[float]:
         classes, name = CLASSES[self.task], str(label).strip().lower().removeprefix(LABEL_PREFIX)
@@ -129,6 +124,8 @@ def _suffix(path: Path) -> str:
 def _files(typed: str) -> list[Path]:
     path = user_path(typed)
     if path.is_file():
+        if _suffix(path) in (".warc", ".wet"):
+            raise UsageError(f"{path} is a crawl. Extract it with `crawlmill run`, and give that folder.")
         return [path]
     folder = path / DOCUMENTS if (path / DOCUMENTS).is_dir() else path
     files = sorted(f for f in folder.glob("[!.]*") if _suffix(f) in _SUFFIXES and f.is_file())

@@ -14,6 +14,7 @@ from classifiers.learning.fasttext_training import train_fasttext
 from classifiers.learning.report import BY_MODEL, ClassifierReport, decide
 from classifiers.neural.classifier import checked_weights
 from classifiers.neural.files import TransformerFiles
+from core import storage
 from core.errors import UsageError
 from core.models import ModelFile
 
@@ -35,7 +36,8 @@ class Training:
     progress: Progress
 
     def __post_init__(self) -> None:
-        if self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir())):
+        storage.check_no_file_in_the_way(storage.locate(self.out), f"--out {self.out}")
+        if self.out.exists() and any(self.out.iterdir()):
             raise UsageError(f"--out: {self.out} is not an empty folder. Name a new one, or delete it.")
         if self.base:
             checked_weights(self.base, "--base")
@@ -124,4 +126,5 @@ def _check_classes(examples: Examples, targets: np.ndarray, part: str) -> None:
     if len(present) < 2:
         found = f"only one class, {present[0]}, among {len(targets):,} texts" if present else "no text"
         wanted = "good and poor texts" if examples.task == "quality" else f"two of {', '.join(names)}"
-        raise UsageError(f"{part} has {found}. Give {wanted}: a few dozen of each at the least.")
+        notes = "".join(f" {note}" for note in examples.notes)  # the scale or --limit may be the cause
+        raise UsageError(f"{part} has {found}.{notes} Give {wanted}: a few dozen of each at the least.")

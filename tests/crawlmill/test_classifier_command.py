@@ -107,6 +107,7 @@ def test_eval_gives_scikit_learns_figures_from_any_format(call, tmp_path):
     ("rows", "flags", "message"),
     [
         ([row | {"score": 4} for row in grain(50)], "", "only one class, hq, among 50"),
+        ([row | {"score": n % 2} for n, row in enumerate(grain(50))], "", "cc, among 50 texts. Scores are"),
         (grain(4)[2:], "", "a few dozen of each"),
         ([], "", "no row with a `text`"),
         ([{"body": "wheat", "label": 1}], "", "Row 1 has: body, label"),
@@ -117,10 +118,14 @@ def test_eval_gives_scikit_learns_figures_from_any_format(call, tmp_path):
         (grain(50), "--crawl a.jsonl", "either --labels, or --reference"),
         (grain(50), "--teacher bundled", "Give them with --crawl"),
         (grain(50), "--epochs 0", "at least 1"),
+        (grain(50), "--out a.jsonl/m", "a.jsonl is a file"),
+        (grain(50), "--out memory://m", "on this machine"),
+        (grain(50), "--labels a.warc.wet.gz", "is a crawl"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_model(rows, flags, message, call, tmp_path):
     write_jsonl(tmp_path / "a.jsonl", rows)
+    (tmp_path / "a.warc.wet.gz").touch()
 
     assert message in call(f"train quality --labels a.jsonl --out m {flags}", fails=True)
     assert not (tmp_path / "m").exists()

@@ -166,6 +166,12 @@ def test_a_refused_key_is_not_printed(label, capsys):
     assert "Incorrect key: [key]" in error and endpoint.KEY_VARIABLE in error and KEY not in error
 
 
+def test_rows_without_text_are_a_mistake_with_a_way_out(label, tmp_path, capsys):
+    with serve() as (url, _):
+        assert label(url, inputs=write_jsonl(tmp_path / "other.jsonl", [{"body": "Page 1"}])) == 2
+    assert "Its fields: body. Rename the right one to `text`." in capsys.readouterr().err
+
+
 def test_a_model_that_takes_no_temperature(label):
     refusal = [(400, {}, "Unsupported value: 'temperature'")]
     with serve(lambda number: refusal.pop() if refusal else by_number(number)) as (url, requests):
@@ -205,6 +211,8 @@ def test_mostly_nonsense_is_an_error_and_comes_early(label, capsys, sample, aske
         ["--rubric", "absent.md"],
         ["--endpoint", "v1"],
         ["--out", "."],
+        ["--out", "memory://a.jsonl"],
+        ["--out", f"{__file__}/a.jsonl"],
     ],
 )
 def test_a_mistake_in_the_call_asks_nothing(label, flags):
