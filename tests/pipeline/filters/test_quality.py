@@ -23,6 +23,13 @@ def test_the_bundled_model_keeps_prose_and_drops_keyword_spam():
     assert outcome.reasons.to_pylist() == [None, None] + ["low_quality"] * 5
 
 
+@pytest.mark.parametrize("name", ["english", "eng", "eng_Latn"])
+def test_a_language_by_another_name_would_pass_everything_and_is_refused(name):
+    with pytest.raises(UsageError, match=r"quality\.languages: .*such as"):
+        QualitySettings.parse({"languages": name}, "quality")
+    assert QualitySettings.parse({"languages": "hi-Latn"}, "quality").languages == ["hi-latn"]
+
+
 def test_other_languages_code_and_math_are_skipped_and_say_so():
     batch = batch_of(
         [SPAM[0]] * 5, language=["de", "en", "en", None, "en"], domain=[None, "code", "math", None, "general"]
