@@ -96,11 +96,15 @@ class Texts:
         try:
             for record in read_records(file, self._labelling(file)):
                 if record.text and not record.reason:
-                    yield record.url or _stem(file.uri), record.text
+                    language = None if file.format == "warc" else record.url  # a WET record's is a real URL
+                    yield language or _stem(file.uri), record.text
                 else:
                     self.skipped[record.reason or "html_not_text"] += 1
         except RunError as error:
-            raise RunError(str(error).replace("--set read.text_field=", "--text-field ")) from None
+            cause, run_setting, _ = str(error).partition("--set read.text_field=")
+            if run_setting:
+                raise UsageError(f"{cause}--text-field NAME.") from None
+            raise
 
     def _labelling(self, file: InputFile) -> ReadSettings:
         """The readers take one free label from a row, its URL. Here it is the first row's language field."""

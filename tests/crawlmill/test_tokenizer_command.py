@@ -70,6 +70,15 @@ def test_eval_counts_by_language_and_notices_a_lossy_tokenizer(base, tmp_path, c
     assert "1 of 2 texts decode to something else" in table
 
 
+def test_wet_pages_count_under_their_files_name(base, tmp_path, capsys):
+    head = "WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: https://t.test/{}\r\nContent-Length: 4"
+    (tmp_path / "en.wet").write_text("".join(f"{head.format(n)}\r\n\r\nabab\r\n\r\n" for n in range(3)))
+
+    assert command("eval", tmp_path / "en.wet", "--tokenizer", base, "--json") == 0
+    languages = json.loads(capsys.readouterr().out)["tokenizers"][str(base)]["languages"]
+    assert {name: counts["tokens"] for name, counts in languages.items()} == {"en": 3 * 2}
+
+
 def test_a_run_extends_its_tokenizer_and_training_takes_old_and_new_shards(base, tmp_path, capsys):
     from crawlmill import TokenDataset
 
@@ -109,7 +118,7 @@ def test_a_run_extends_its_tokenizer_and_training_takes_old_and_new_shards(base,
         ("train missing.jsonl --out out", 2, "does not exist"),
         ("train empty.txt --out out", 2, "hold no text"),
         ("train wide.txt --out out", 2, "not UTF-8"),
-        ("train a.jsonl --text-field body --out out", 1, "--text-field NAME"),
+        ("train a.jsonl --text-field body --out out", 2, "--text-field NAME"),
         ("train a.jsonl --languages hi --out out", 2, "The inputs have: a."),
         ("train a.jsonl --vocab-size 100 --out out", 2, "--vocab-size must be from 512"),
         ("train a.jsonl --out .", 2, "did not write"),
