@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pydantic
 from upath import UPath
 
 from core import storage
 from core.errors import UsageError
+from core.ledger import DOCUMENTS
 from core.manifest import RESULT_FOLDERS, FailedFile, StoredFile, StoredRecord, TokenizerInfo
 from core.shards import SPLITS
 
@@ -66,6 +68,10 @@ class ExportFolder:
         storage.remove(self.root / ExportManifest.file_name)
         storage.write_bytes(self.root / CARD, card.encode())
         storage.remove_files(self.root, filter(_OWN_FILE.fullmatch, storage.sizes_under(self.root, "")))
+        for folder in (self.root / name for name in (DOCUMENTS, TOKENS, TOKENIZER)):
+            if storage.is_local(folder) and folder.is_dir():
+                with suppress(OSError):  # it holds files of other names
+                    Path(folder.path).rmdir()
 
     @contextmanager
     def create(self, path: str) -> Iterator[storage.ChecksumWriter]:

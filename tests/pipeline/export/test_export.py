@@ -167,6 +167,7 @@ def test_a_broken_off_export_does_not_load_and_is_replaced(mixed, tmp_path, load
     (out / "notes.txt").write_text("mine")
     assert export(mixed, "megatron", out) == export(mixed, "megatron", fresh) == 0
     assert contents(out) == contents(fresh) | {"notes.txt": b"mine"}
+    assert not (out / "documents").exists()  # `classifier train` would look for the texts there
 
 
 def test_the_manifest_lists_every_file(mixed, tmp_path):
