@@ -81,6 +81,7 @@ def funnel(run: CurationRun, chosen: Slice) -> Row:
             "site": _by("site", sites),
         },
         "mix": [group.model_dump() for group in run.report.mix] if "mix" in run.report.settings else [],
+        "annealing": run.report.annealing_tokens,
         "contamination": run.report.contamination and run.report.contamination.model_dump(),
     }
 

@@ -38,7 +38,7 @@ export async function render(visit) {
         ? "Kept documents' tokens are counted. Dropped pages' are estimated from their size."
         : "This run tokenized nothing, so every figure is an estimate, at 4 bytes a token.")),
     h("div.columns", null, SLICES.map((name) => sliceCard(visit, funnel, name, unit, scope))),
-    funnel.mix.length > 0 && mixCard(visit, funnel.mix, Boolean(filters)),
+    funnel.mix.length > 0 && mixCard(visit, funnel, Boolean(filters)),
     funnel.contamination && contaminationCard(run, funnel.contamination, Boolean(filters)),
     skipsCard(funnel.stages, Boolean(filters)),
   ];
@@ -101,7 +101,7 @@ function skipsCard(stages, sliced) {
   return rows.length > 0 && card("Not fully judged", sliced && note("Of the whole run"), list);
 }
 
-function mixCard(visit, mix, sliced) {
+function mixCard(visit, { mix, annealing }, sliced) {
   const datasets = [["Asked", "share_asked", "other"], ["Reached", "share_reached", "kept"]].map(([label, key, tone]) =>
     ({ label, data: mix.map((group) => group[key]), backgroundColor: colour(tone), borderRadius: 3, maxBarThickness: 44 }));
   const { element } = chart(visit, "The mix asked for and reached", {
@@ -117,5 +117,7 @@ function mixCard(visit, mix, sliced) {
     group.tokens_short ? h("span.flagged", null, format.compact(group.tokens_short)) : "–", group.epochs.toFixed(2),
   ]);
   const columns = [["Group"], ...["Asked", "Reached", "Tokens", "Short by"].map((name) => [name, "number"]), ["Epochs", "number.wide-only"]];
-  return card("Mix", sliced && note("Of the whole run"), h("div.columns.halves", null, element, table(columns, rows)));
+  const best = Object.entries(annealing).map(([name, tokens]) => `${name} ${format.compact(tokens)}`).join(", ");
+  return card("Mix", sliced && note("Of the whole run"), h("div.columns.halves", null, element, table(columns, rows)),
+    best !== "" && note(`Tokens in the annealing split: ${best}.`));
 }
