@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import inspect
+import pickle
 import sys
 from collections.abc import Callable, Set
 from importlib.metadata import entry_points
@@ -62,7 +63,9 @@ class OwnStage(Stage[OwnSettings]):
     settings_type = OwnSettings
 
     def __init__(self, name: str, settings: OwnSettings) -> None:
-        super().__init__(settings)
+        super().__init__(OwnSettings.model_construct(file=settings.file))
+        # They may be of the file's own classes, which a worker can unpickle only once it has run the file.
+        self._arguments = pickle.dumps(settings.model_extra or {})
         file, self._module_name = _locate(name, settings.file)
         module = _load(file, self._module_name)
         self.files = [file]
@@ -72,12 +75,13 @@ class OwnStage(Stage[OwnSettings]):
 
     def apply(self, batch: pa.RecordBatch) -> Outcome:
         judge = _load(self.files[0], self._module_name).judge
+        arguments = pickle.loads(self._arguments)
         documents, kinds = batch.select(FIELDS).to_pylist(), batch["line_kinds"].to_pylist()
         reasons = []
         for row, document in enumerate(documents):
             text = document["text"]
             try:
-                reason = judge(document, **(self.settings.model_extra or {}))
+                reason = judge(document, **arguments)
             except (Exception, SystemExit) as error:
                 raise ValueError(f"judge in {self.files[0].name} raised {error!r}") from error
             reasons.append(self._checked(reason, document))

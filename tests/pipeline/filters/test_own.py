@@ -1,4 +1,6 @@
+import pickle
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -76,6 +78,16 @@ def test_settings_keep_their_case_and_a_set_is_stored_in_order(tmp_path):
     (tmp_path / "shouting.py").write_text(source)
     stored = curated(tmp_path / "out").settings["shouting"]
     assert stored == {"file": "shouting.py", "Max_Capitals": 0.3, "banned": list("abcdef")}
+
+
+def test_a_stage_with_a_setting_of_its_own_class_reaches_a_worker_that_has_not_run_it(tmp_path, monkeypatch):
+    (tmp_path / "shouting.py").write_text(
+        "import enum\nclass Mode(enum.Enum): low = 0.3\nREASONS = {}\ndef judge(d, max_capitals: Mode): pass"
+    )
+    stage = prepare("in.jsonl", tmp_path / "out", "quiet.yaml", skip="tokenize").stages[-1]
+    sent = pickle.dumps(stage)
+    monkeypatch.delitem(sys.modules, f"crawlmill_stage_{stage.files[0].sha256}")
+    assert pickle.loads(sent).name == "shouting"
 
 
 def test_an_undeclared_reason_fails_the_run(tmp_path):
