@@ -26,6 +26,7 @@ _FASTTEXT_CODE = {
     "grc": "el",
     "gug": "gn",
     "hbo": "he",
+    "kik": "ki",
     "ltg": "lv",
     "pcm": "en",
     "sdh": "ckb",

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from classifiers.language_codes import standard_code
 from classifiers.neural.embedding import Embedder
 from core.config import Settings
 from core.hashing import hash_strings
@@ -24,6 +25,15 @@ class SemanticDedupSettings(Settings):
     max_similarity: float | None = Field(
         0.95, ge=0, le=1, description="highest cosine with an earlier document; null only measures it"
     )
+
+    @field_validator("languages")
+    @classmethod
+    def _are_codes(cls, codes: list[str] | str) -> list[str] | str:
+        """Any other name would match no document, and all would pass."""
+        for code in () if codes == "all" else codes:
+            if standard_code(plain := code.removesuffix("-latn")) != plain:
+                raise ValueError(f"unknown language '{code}'. Give codes, such as [en,de], or all")
+        return codes
 
 
 class SemanticDedup(CorpusStage[SemanticDedupSettings]):

@@ -146,4 +146,5 @@ def _cut(draws: np.ndarray, tokens: np.ndarray, wanted: int) -> int:
 def _among(column: pa.ChunkedArray, values: list | None) -> np.ndarray:
     if values is None:
         return np.ones(len(column), bool)
-    return pc.is_in(column, pa.array([value.lower() for value in values], pa.string())).to_numpy()
+    wanted = pa.array([value.lower() for value in values], pa.string())
+    return pc.is_in(pc.utf8_lower(column), wanted).to_numpy()

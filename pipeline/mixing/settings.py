@@ -6,12 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
+from classifiers.language_codes import standard_code
 from core.config import Settings, unknown_name
 from core.user_yaml import spelling
 from pipeline.sources.settings import Spelled
 
 TRAINED = "train"
-_LANGUAGE_CODE = re.compile("[A-Za-z]{2,3}")
+_LANGUAGE_CODE = re.compile("[a-z]{2,3}(-latn)?", re.IGNORECASE)
 
 
 class Group(Settings):
@@ -60,6 +61,8 @@ class MixSettings(Settings):
             for name in shares:
                 if name not in known and not _LANGUAGE_CODE.fullmatch(name):
                     raise ValueError(f"{unknown_name('group', name, known)} Or give a language's code.")
+                if name not in known and (code := standard_code(name.lower())) not in (None, name.lower()):
+                    raise ValueError(f"unknown language '{name}'. Did you mean '{code}'?")
             if not any(shares.values()):
                 raise ValueError("at least one share must be above 0.")
         for name in self.groups.keys() - {name for shares in tables for name in shares}:

@@ -85,3 +85,9 @@ def test_each_group_comes_within_half_a_document_of_its_share(lengths, budget):
 
 def test_the_cut_is_exact_where_many_documents_share_a_bin():
     assert tokens_used(index_of([[1] * 100_000, [], [], []]), tokens=2 * 31_337)[0] == 31_337
+
+
+def test_a_romanised_language_has_a_share_of_its_own():
+    sampler = Sampler(MixSettings(shares={"hi": 1, "hi-Latn": 1}), TokenizeSettings())
+    unlabelled = dict.fromkeys(("domain", "source_name"), pa.nulls(3, pa.string()))
+    assert sampler.groups(pa.table({"language": ["hi-Latn", "hi", "ta"], **unlabelled})).tolist() == [1, 0, 2]

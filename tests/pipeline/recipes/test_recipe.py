@@ -109,6 +109,8 @@ def test_an_index_is_consulted_beside_the_dedups_and_not_after_later_corpus_wide
         ({"overrides": {"gopher": 1}}, "a stage and its setting"),
         ({"overrides": {"minhash.bands.x": 1}}, "single value"),
         ({"overrides": {"mix.shares.maths": 1}}, "Did you mean 'math'"),
+        ({"overrides": {"mix.shares.hin": 1}}, "Did you mean 'hi'"),
+        ({"overrides": {"semantic_dedup.languages": "english"}}, "unknown language 'english'"),
         ({"overrides": {"mix.max_epochs": float("nan")}}, "finite"),
     ],
 )
