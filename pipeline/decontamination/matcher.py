@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -114,7 +115,10 @@ def _matcher(benchmarks: Benchmarks) -> Matcher:
 
 
 def _runs(text: str, min_words: int = NGRAM, only_first: bool = False) -> np.ndarray:
-    return runs_of(np.frombuffer(text.encode(), np.uint8), *foldings(), min_words, only_first)
+    """Composed and not: a Korean syllable or an Indian vowel sign may be stored as its parts."""
+    forms = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])
+    encoded = (np.frombuffer(form.encode(), np.uint8) for form in forms)
+    return np.concatenate([runs_of(form, *foldings(), min_words, only_first) for form in encoded])
 
 
 def _item_runs(item: Item, min_words: int) -> Iterator[np.ndarray]:

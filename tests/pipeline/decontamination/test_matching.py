@@ -144,3 +144,10 @@ def test_200_real_items_in_real_pages_are_found_and_no_clean_page_is_flagged():
         True
     ] * 200
     assert len(pages) > 2000 and not any(items_found(stage, pages)[0])
+
+
+@pytest.mark.parametrize("stored", ["NFC", "NFD"])
+def test_korean_syllables_match_their_letters(stored, tmp_path):
+    question = "빵집에서 아침마다 호밀빵 열두 개를 굽는다면 일주일에는 모두 몇 개를 굽습니까"
+    quiz = write_quiz(tmp_path, [{"question": unicodedata.normalize(stored, question)}])
+    assert found(quiz, [unicodedata.normalize(form, question) for form in ("NFC", "NFD")]) == [[1], [1]]
