@@ -9,7 +9,8 @@ from pipeline.filters.rules.sparing import RuleSettings, empty_where, plan_spari
 from pipeline.stage import Outcome, Reason, Stage
 
 # It takes the space before it, and leaves the punctuation after it, but for brackets that it opened.
-_PLAIN, _LAST = r"[\w#$%&'*+,\-./:;=?@~!]", r"[\w#$%&*+\-/=@~]"
+_WORD = r"\w\p{Latin}\p{Cyrillic}\p{Greek}"  # no script without spaces, where a URL's end cannot be told
+_PLAIN, _LAST = rf"[{_WORD}#$%&'*+,\-./:;=?@~!]", rf"[{_WORD}#$%&*+\-/=@~]"
 _BRACKETED = rf"\({_PLAIN}*\)"
 _URL = rf"(?i)[ \t]*\b((https?|ftp)://|www\.)({_PLAIN}|{_BRACKETED})*({_LAST}|{_BRACKETED})"
 

@@ -81,3 +81,8 @@ def test_a_url_in_code_stays_and_a_page_of_urls_alone_is_dropped():
 @given(st.lists(st.text("aé\n", max_size=14).map("a{}a".format), max_size=4))
 def test_at_most_two_newlines_stand_in_a_row(texts):
     assert [row["text"] for row in judge(StripUrls, texts)] == [re.sub("\n{3,}", "\n\n", t) for t in texts]
+
+
+def test_a_url_with_accents_goes_whole():
+    [row] = judge(StripUrls, ["See https://de.wikipedia.org/wiki/Kölner_Dom for more."])
+    assert row["text"] == "See for more."
