@@ -11,6 +11,7 @@ _NO_LANGUAGE = ("und", "zxx", "mis", "mul")
 _FASTTEXT = {
     "bho": "bh",
     "dgo": "doi",
+    "egl": "eml",
     "fil": "tl",
     "gsw": "als",
     "hbs": "sh",
@@ -34,9 +35,11 @@ def code_of(iso: str) -> str:
 
 def standard_code(typed: str) -> str | None:
     """The code of the language that `typed` names in any part of ISO 639, or None."""
+    if typed in _FASTTEXT.values():
+        return typed
     if not re.fullmatch("[a-z]{2,3}", typed) or typed in _NO_LANGUAGE or not langcodes.tag_is_valid(typed):
         return None
-    return typed if typed in _FASTTEXT.values() else code_of(typed)
+    return code_of(typed)
 
 
 def names_a_language(label: str) -> bool:

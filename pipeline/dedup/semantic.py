@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from classifiers.language_codes import standard_code
 from classifiers.neural.embedding import Embedder
 from core.config import Settings
 from core.hashing import hash_strings
 from pipeline.dedup.corpus_stage import CorpusStage, decided
 from pipeline.dedup.neighbours import KEYS, hyperplane_keys, nearest_earlier
-from pipeline.filters.language import ENGLISH, Languages
+from pipeline.filters.language import ENGLISH, CoveredLanguages
 from pipeline.stage import Outcome, too_high
 from pipeline.tasks.sql import database
 
@@ -21,19 +20,10 @@ class SemanticDedupSettings(Settings):
     model: str = Field(
         "sentence-transformers/all-MiniLM-L6-v2", description="a sentence encoder's hub id or folder"
     )
-    languages: Languages = Field([ENGLISH], description="the languages that the model covers, or all")
+    languages: CoveredLanguages = Field([ENGLISH], description="the languages that the model covers, or all")
     max_similarity: float | None = Field(
         0.95, ge=0, le=1, description="highest cosine with an earlier document; null only measures it"
     )
-
-    @field_validator("languages")
-    @classmethod
-    def _are_codes(cls, codes: list[str] | str) -> list[str] | str:
-        """Any other name would match no document, and all would pass."""
-        for code in () if codes == "all" else codes:
-            if standard_code(plain := code.removesuffix("-latn")) != plain:
-                raise ValueError(f"unknown language '{code}'. Give codes, such as [en,de], or all")
-        return codes
 
 
 class SemanticDedup(CorpusStage[SemanticDedupSettings]):

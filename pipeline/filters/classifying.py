@@ -9,9 +9,8 @@ from pydantic import Field, field_validator
 
 from classifiers.classifier import BUNDLED
 from classifiers.judges import Cascade, Judge
-from classifiers.language_codes import standard_code
 from core.config import Settings
-from pipeline.filters.language import ENGLISH, Languages
+from pipeline.filters.language import ENGLISH, CoveredLanguages
 from pipeline.stage import Stage
 
 NOT_SENT = "cascade:fast_model_only"
@@ -25,15 +24,7 @@ class ClassifierSettings(Settings):
     uncertain: tuple[float, float] = Field(
         (0.2, 0.6), description="The lowest and highest score of `model` that go to `slow_model`"
     )
-    languages: Languages = Field("all", description="The languages that the models cover, or all")
-
-    @field_validator("languages")
-    @classmethod
-    def _has_a_code(cls, codes: Languages) -> Languages:
-        """Or the stage would judge nothing."""
-        if codes != "all" and not any(standard_code(own := code.partition("-")[0]) == own for code in codes):
-            raise ValueError("must be the language stage's codes, such as [en,de], or all")
-        return codes
+    languages: CoveredLanguages = Field("all", description="The languages that the models cover, or all")
 
     @field_validator("uncertain")
     @classmethod

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import regex
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from classifiers.domain import DOMAINS, DomainModel
 from classifiers.language import find_identifier
@@ -37,6 +37,17 @@ def _language_list(value: Any) -> Any:
 
 
 Languages = Annotated[list[str] | Literal["all"], BeforeValidator(_language_list)]
+
+
+def _known_codes(codes: Languages) -> Languages:
+    """Any other name would match no document, and all would pass."""
+    for code in () if codes == "all" else codes:
+        if standard_code(plain := code.removesuffix("-latn")) != plain:
+            raise ValueError(f"unknown language '{code}'. Give codes, such as [en,de], or all")
+    return codes
+
+
+CoveredLanguages = Annotated[Languages, AfterValidator(_known_codes)]
 
 
 class LanguageSettings(Settings):

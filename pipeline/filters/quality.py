@@ -10,7 +10,7 @@ from classifiers.judges import Judge
 from classifiers.quality import GOOD
 from core.hashing import hash_strings, scramble
 from pipeline.filters.classifying import ClassifierSettings, ClassifierStage, nullable
-from pipeline.filters.language import ENGLISH, Languages
+from pipeline.filters.language import ENGLISH, CoveredLanguages
 from pipeline.stage import Outcome, Reason
 
 LOW = Reason("low_quality", "scored low by the quality classifier", "quality_score", "<", "min_score")
@@ -22,7 +22,7 @@ _SALT = 200514165  # so that the draw is independent of the mix's, which goes by
 
 
 class QualitySettings(ClassifierSettings):
-    languages: Languages = Field([ENGLISH], description="The languages that the models cover, or all")
+    languages: CoveredLanguages = Field([ENGLISH], description="The languages that the models cover, or all")
     label: str = Field(
         GOOD, coerce_numbers_to_str=True, description="The label of good text; its probability is the score"
     )

@@ -36,7 +36,8 @@ class RobotsSettings(Settings):
     @classmethod
     def _are_names(cls, agents: tuple[str, ...]) -> tuple[str, ...]:
         for agent in agents:
-            if not _AGENT.fullmatch(agent.strip()):
+            is_list = len(words := agent.lower().split()) > 1 and {*words} & {*map(str.lower, AI_AGENTS)}
+            if is_list or not _AGENT.fullmatch(agent.strip()):
                 raise ValueError(
                     f"{agent!r:.60} is not a crawler's name. List names like [GPTBot, ClaudeBot]"
                 )

@@ -113,6 +113,8 @@ def _with_optional(stages: dict[str, dict[str, Any]], name: str) -> dict[str, di
     later = [*OPTIONAL[OPTIONAL.index(name) :], "mix", "tokenize"]
     if name in BEFORE_EXTRACT:
         later = ["extract"]
+    elif name == "robots":  # or a barred page could win a dedup, and take its free copy with it
+        later += DEDUPS
     names = list(stages)
     names.insert(min(names.index(other) for other in later if other in stages), name)
     return {name: stages.get(name, {}) for name in names}

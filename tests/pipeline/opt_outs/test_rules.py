@@ -98,7 +98,9 @@ def test_a_broken_tdm_file_reserves_nothing(body):
     assert not rules.is_reserved(rules.tdm_rules(body), "/")
 
 
-@pytest.mark.parametrize("values", [{"agents": "bots.txt"}, {"agents": "A,B"}, {"captures": "latest"}])
+@pytest.mark.parametrize(
+    "values", [{"agents": "bots.txt"}, {"agents": "A,B"}, {"agents": "GPTBot CCBot"}, {"captures": "latest"}]
+)
 def test_settings_that_would_match_nothing_are_refused(values):
     with pytest.raises(UsageError, match=r"crawler's name|snapshot's id"):
         RobotsSettings.parse(values, "robots")

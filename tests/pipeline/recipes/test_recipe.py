@@ -89,7 +89,7 @@ def test_a_setting_adds_an_optional_stage_in_its_place():
     asked = {"decontaminate.action": "cut", "robots.tdm": True, "opt_out.noai": True}
     names = list(load_recipe("fineweb", asked).settings)
     assert names[:4] == ["read", "url", "opt_out", "extract"]
-    assert names[-4:] == ["pii", "robots", "decontaminate", "tokenize"]
+    assert names[-5:] == ["robots", "minhash", "pii", "decontaminate", "tokenize"]
     only = list(load_recipe("fineweb", {"decontaminate.action": "cut"}, only=["c4"]).settings)
     assert only == ["read", "extract", "c4", "decontaminate", "tokenize"]
 
