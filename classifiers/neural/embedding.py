@@ -53,7 +53,7 @@ class Embedder:
                 states = network(**inputs.to(network.device)).last_hidden_state  # (passages, tokens, width)
                 sums[chosen] = (states * inputs["attention_mask"][..., None]).sum(1).cpu().numpy()
         vectors = np.add.reduceat(sums, np.searchsorted(rows, range(len(texts))))
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
 
 def _is_bare_encoder(model: TransformerFiles) -> bool:

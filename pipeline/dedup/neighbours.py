@@ -20,7 +20,7 @@ def hyperplane_keys(vectors: np.ndarray, salts: np.ndarray, docs: np.ndarray) ->
     """
     count, width = vectors.shape
     # In bytes, all sums below are whole numbers and so the same on every machine.
-    small = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True)).astype(np.int8)
+    small = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-9)).astype(np.int8)
     bits = BUCKET_BITS + ORDER_BITS
     draws = scramble(np.arange(width * BANDS * bits, dtype=np.uint64), 0).reshape(width, -1)
     planes = np.where(draws >> np.uint64(63), np.float32(1), np.float32(-1))
@@ -80,7 +80,7 @@ def _compare(docs: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndar
     order = np.argsort(docs)
     docs, vectors = docs[order], vectors[order].astype(np.float32)
     products = vectors @ vectors.T
-    lengths = np.sqrt(products.diagonal())
+    lengths = np.sqrt(products.diagonal()).clip(1)  # a text without tokens has the zero vector
     cosines = np.where(np.tri(len(docs), k=-1, dtype=bool), products / np.outer(lengths, lengths), -1)[1:]
     return docs[1:], docs[cosines.argmax(axis=1)], np.minimum(cosines.max(axis=1), 1)
 
