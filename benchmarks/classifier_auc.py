@@ -105,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     parser.add_argument("--work", type=Path, default=Path("runs/classifiers"), help="for inputs and models")
-    parser.add_argument("--base", default="sentence-transformers/all-MiniLM-L6-v2", help="to fine-tune")
+    parser.add_argument("--base", default="FacebookAI/roberta-base", help="to fine-tune")
     parser.add_argument("--rows", choices=["even", "odd"], default="even")
     options = parser.parse_args()
     data = options.shared / "data"
