@@ -41,8 +41,9 @@ def build(folder: Path, records: int) -> dict[str, float]:
     job = Job.prepare(small, recipe, plan, offline=True, max_failed_files=0)
     with job.claimed() as lease:
         report = curate(job, lease)
-    rows = next(small.glob("work/phases/filter-*/*.rows.arrows")).relative_to(small)
-    schema = read_whole(small, Piece(path=str(rows), rows=0, bytes=0, tokens=0)).schema
+    paths = (str(path.relative_to(small)) for path in small.glob("work/phases/filter-*/*.rows.arrows"))
+    schemas = (read_whole(small, Piece(path=path, rows=0, bytes=0, tokens=0)).schema for path in paths)
+    schema = max(schemas, key=len)  # the last pass's
 
     job = replace(job, root=storage.locate(folder / "run"))
     phases, state = Phases(job.root, _on_every_core), fingerprint(records)
