@@ -56,7 +56,8 @@ def build(folder: Path, records: int) -> dict[str, float]:
     files = write_insights(phases, state, corpus, written, job.stages, recipe.monitor, 1)
     stages = stage_yields(job, records, tally, {})
     totals = {"records": records, "documents": stages[-1].kept, "stages": stages, "files": len(parts)}
-    finish(job, report.model_copy(update=totals), files + [file for part in written for file in part.files])
+    files += [file for part in written for file in part.files]
+    finish(job, report.model_copy(update=totals), files, None)
     return dict(phases.phase_seconds)
 
 
