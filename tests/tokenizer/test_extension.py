@@ -165,7 +165,7 @@ def test_transformers_loads_the_extension_with_the_same_ids(tmp_path):
 
     assert grown_gpt2().has_fast_path
     assert encode(grown_gpt2(), *texts) == [[*theirs.encode(text), 50256] for text in texts]
-    assert (len(theirs), theirs.eos_token_id) == (50257 + 3000, 50256)
+    assert (len(theirs), theirs.eos_token_id) == (50257 + 5000, 50256)
     assert from_hub("gpt2")._backend.get_vocab().items() <= theirs.get_vocab().items()
 
 

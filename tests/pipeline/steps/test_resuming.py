@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 
@@ -63,7 +64,8 @@ def test_small_parts_partitions_and_split_reading_change_no_row(
     recorder = Recorder()
     run("latest", tmp_path, mirror=sample_mirror, set=SAMPLE, workers=8, executor=recorder)
     assert {"minhash exchange", "line_dedup return"} <= recorder.phases
-    assert len(list(tmp_path.glob("ledger/*"))) == 12
+    records = Counter(row["source"] for row in ledger(sample_run)).values()
+    assert len(list(tmp_path.glob("ledger/*"))) == sum(-(-count // 32) for count in records) > len(records)
     for read in (ledger, documents, token_rows):
         assert read(tmp_path) == read(sample_run)
 
