@@ -119,7 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
     takedown_command.add_commands(command)
     contamination_command.add_commands(command)
     service_command.add_commands(command)
-    train_command.add_stages(command("train", "pretrain or tune a model; repeat the command to resume"))
+    train_command.add_commands(command)
     model_commands.add_commands(command)
     classifier_command.add_commands(command)
     return parser

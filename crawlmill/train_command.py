@@ -4,6 +4,7 @@ import dataclasses
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 
 from core.errors import UsageError
 
@@ -15,7 +16,8 @@ STAGES = {
 DEFAULT_PRESET = "tiny"
 
 
-def add_stages(train: ArgumentParser) -> None:
+def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
+    train = command("train", "pretrain or tune a model; repeat the command to resume")
     stages = train.add_subparsers(dest="stage", required=True, metavar="STAGE")
     for name, (summary, kind, data) in STAGES.items():
         stage = stages.add_parser(name, help=summary, description=summary, allow_abbrev=False)

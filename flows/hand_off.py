@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Literal
 
 from core import storage
 from core.config import user_path
@@ -12,12 +12,12 @@ from core.user_yaml import spelling
 from flows.request import Call, Request
 from pipeline.mixing.local_copy import check_place
 from pipeline.recipes.recipe import Recipe
-from training.accounts.record import Stage
 
 if TYPE_CHECKING:
     from training.launch import preflight
 
-STAGES: tuple[Stage, ...] = get_args(Stage)
+Stage = Literal["pretrain", "sft", "dpo"]
+STAGES: tuple[Stage, ...] = ("pretrain", "sft", "dpo")
 _FLAGS = {"pretrain": "--train PRESET", "sft": "--sft FILE", "dpo": "--dpo FILE"}
 
 

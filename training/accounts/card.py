@@ -15,11 +15,10 @@ from core.errors import UsageError
 from core.markdown import TextTable, escaped, markdown_table
 from core.training_folder import RECORD_FILE
 from training.accounts import devices
-from training.accounts.record import DataUsed, StageRecord, TrainingRecord, read_versioned
+from training.accounts.record import STAGE_NAMES, DataUsed, StageRecord, TrainingRecord, read_versioned
 
 EVALUATIONS_FILE = "evaluations.json"
 NAMED = 10  # inputs or languages
-_STAGE_NAMES = {"pretrain": "Pretraining", "sft": "SFT", "dpo": "DPO"}
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
 Stored = TypeVar("Stored", bound=pydantic.BaseModel)
 
@@ -96,7 +95,7 @@ def _information(record: TrainingRecord) -> list[str]:
     return [
         "Architecture: a Llama-style decoder, with RMSNorm, RoPE, grouped-query attention and SwiGLU",
         f"Context: {stages[-1].context:,} tokens",
-        f"Stages: {', then '.join(_STAGE_NAMES[stage.stage] for stage in stages)}, from {start}",
+        f"Stages: {', then '.join(STAGE_NAMES[stage.stage] for stage in stages)}, from {start}",
         *([f"Languages, by documents curated: {_some(languages)}"] if languages else []),
         f"Knowledge cut-off: {_cut_off(stages)}",
         f"Finished: {stages[-1].finished}, with crawlmill {record.crawlmill_version}",
@@ -121,7 +120,7 @@ def _cut_off(stages: list[StageRecord]) -> str:
 
 
 def _data(stages: list[StageRecord]) -> list[str]:
-    used = [(_STAGE_NAMES[stage.stage], data) for stage in stages for data in stage.data]
+    used = [(STAGE_NAMES[stage.stage], data) for stage in stages for data in stage.data]
     rows = [
         [stage, _name(data.path), data.fingerprint, f"{data.tokens:,}", f"{data.epochs:,.2f}", _origin(data)]
         for stage, data in used
@@ -139,7 +138,7 @@ def _origin(data: DataUsed) -> str:
 def _compute(stages: list[StageRecord]) -> list[str]:
     rows, amounts, notes = [], [], []
     for stage in stages:
-        usage, name, factor = stage.usage, _STAGE_NAMES[stage.stage], stage.settings["kg_co2_per_kwh"]
+        usage, name, factor = stage.usage, STAGE_NAMES[stage.stage], stage.settings["kg_co2_per_kwh"]
         watts = stage.settings.get("watts") or devices.watts(usage.device)
         kwh = None if watts is None else devices.energy_kwh(usage.device_hours, watts)
         amounts.append([usage.flops, usage.device_hours, kwh, kwh and devices.co2_kg(kwh, factor)])
@@ -172,7 +171,7 @@ def _interruptions(stages: list[StageRecord]) -> list[str]:
         usage = stage.usage
         counts = [stage.steps, stage.skipped_steps, usage.interruptions, usage.elapsed_seconds]
         effective = f"{usage.useful_seconds / usage.elapsed_seconds:.1%}" if usage.elapsed_seconds else "-"
-        rows.append([_STAGE_NAMES[stage.stage], *(f"{count:,.0f}" for count in counts), effective])
+        rows.append([STAGE_NAMES[stage.stage], *(f"{count:,.0f}" for count in counts), effective])
     header = ["Stage", "Steps", "Skipped", "Interruptions", "Seconds", "Effective training time"]
     return [
         _table(header, rows, range(1, 6)),
@@ -185,7 +184,7 @@ def _validation(stages: list[StageRecord]) -> list[str]:
     for stage in stages:
         scores = [("all", measure, value) for measure, value in stage.validation.items()]
         scores += [(group, "loss", value) for group, value in sorted(stage.validation_by_group.items())]
-        rows += [[_STAGE_NAMES[stage.stage], group, name, f"{value:.4f}"] for group, name, value in scores]
+        rows += [[STAGE_NAMES[stage.stage], group, name, f"{value:.4f}"] for group, name, value in scores]
     if not rows:
         return ["No data was held out."]
     return [

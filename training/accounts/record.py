@@ -12,7 +12,16 @@ from core.errors import UsageError
 FORMAT_VERSION = 1  # of the training folder: this record, checkpoints, metrics and events
 MODEL_FOLDER = "model"
 
-Stage = Literal["pretrain", "sft", "dpo"]
+Stage = Literal["pretrain", "sft", "reward", "dpo", "ppo", "grpo", "average"]
+STAGE_NAMES: dict[str, str] = {
+    "pretrain": "Pretraining",
+    "sft": "SFT",
+    "reward": "Reward modelling",
+    "dpo": "DPO",
+    "ppo": "PPO",
+    "grpo": "GRPO",
+    "average": "Averaging",
+}
 
 
 class DataUsed(pydantic.BaseModel):

@@ -7,6 +7,7 @@ from typing import Any
 
 from core.errors import UsageError
 from tokenizer.vocabulary import Tokenizer
+from training.accounts.record import STAGE_NAMES
 from training.accounts.trackers import check_trackers
 from training.config.settings import ChatSettings, Operations, PretrainSettings, TrainSettings
 from training.launch.folder import check_folder
@@ -16,8 +17,6 @@ from training.launch.job import Job, read_record
 from training.launch.memory import Memory, fit_micro_batch, gigabytes
 from training.model.hub_config import locate_model, model_fingerprint, read_shape
 from training.model.shape import Shape
-
-STAGE_NAMES = {"pretrain": "Pretraining", "sft": "SFT", "dpo": "DPO"}
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,11 @@
 import math
 import shutil
 from collections import deque
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import cast
 
 import torch
-from torch import Tensor
-from torch.distributed.tensor import DTensor
 from upath import UPath
 
 from core import storage
@@ -40,13 +36,13 @@ def export(run: Run) -> None:
     if isinstance(job.source, TokenSource):
         by_group = losses_by_group(trainer, job.source, job.schedule.stretches[-1].sequence_length, run.share)
     if not run.world.leads:
-        deque(_whole_tensors(run), maxlen=0)  # each needs every rank's part
+        deque(trainer.whole_weights(), maxlen=0)  # each needs every rank's part
         return
     staged = job.out / WORK_FOLDER / "model"
     for folder in (staged, job.model_folder):
         storage.remove(UPath(folder))
     save_model(
-        staged, trainer.model.shape, _whole_tensors(run), job.tokenizer, DTYPES[job.settings.precision]
+        staged, trainer.model.shape, trainer.whole_weights(), job.tokenizer, DTYPES[job.settings.precision]
     )
     stages = [*job.lineage(), _stage_record(run, staged, validation, by_group)]
     record = TrainingRecord(crawlmill_version=version("crawlmill"), stages=stages).model_dump_json(indent=2)
@@ -55,12 +51,6 @@ def export(run: Run) -> None:
     shutil.move(staged, job.model_folder)
     storage.write_bytes(UPath(job.out / RECORD_FILE), record.encode())
     run.journal.event("finished", step=run.state.step)
-
-
-def _whole_tensors(run: Run) -> Iterator[tuple[str, Tensor]]:
-    for name, parameter in run.trainer.parameters.items():
-        yield name, cast(DTensor, parameter.detach()).full_tensor()
-        run.watcher.beat()
 
 
 def _stage_record(

@@ -9,6 +9,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
+from torch.distributed.tensor import DTensor
 from torch.nn.utils import get_total_norm
 
 from training.config.settings import TrainSettings
@@ -71,6 +72,12 @@ class Trainer:
                 "step": torch.tensor(float(updates), device=self.world.device),
                 **{moment: torch.zeros_like(parameter) for moment in MOMENTS},
             }
+
+    def whole_weights(self) -> Iterator[tuple[str, Tensor]]:
+        """All that a saved model holds, gathered one tensor at a time. Every rank must read to the end."""
+        for name, parameter in self.parameters.items():
+            yield name, cast(DTensor, parameter.detach()).full_tensor()
+            self.beat()
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
         """What a checkpoint holds, under names that do not depend on torch's own."""

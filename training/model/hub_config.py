@@ -14,7 +14,7 @@ from core.training_folder import EVENTS_FILE, METRICS_FILE
 from tokenizer import sources
 from training.accounts.record import MODEL_FOLDER
 from training.model.hub_weights import INDEX_FILE, WEIGHTS_FILE, check_weights, weight_files
-from training.model.shape import RopeScaling, Shape
+from training.model.shape import RewardShape, RopeScaling, Shape
 
 __all__ = ["CONFIG_FILE", "GENERATION_FILE", "check_weights", "config_of", "locate_model", "read_shape"]
 
@@ -104,7 +104,7 @@ def read_shape(folder: Path) -> Shape:
         values["kv_heads"] = values["heads"]
     values |= _read_rope(file, config)
     try:
-        shape = Shape.parse(values, "")
+        shape = _kind_of(file, config).parse(values, "")
     except UsageError as error:
         setting, cause = str(error).removeprefix(".").split(": ", 1)
         where = f"{file}: {_KEYS.get(setting, setting)}" if setting else file
@@ -139,9 +139,24 @@ def _refuse_other_features(file: Path, config: dict[str, Any], shape: Shape) -> 
         raise _unsupported(file, "sliding_window", window, "a sliding window")
     if config.get("auto_map"):
         raise _unsupported(file, "auto_map", config["auto_map"], "code of its own")
-    classes = config.get("architectures") or []
-    if not isinstance(classes, list) or not all(str(name).endswith("ForCausalLM") for name in classes):
-        raise _unsupported(file, "architectures", classes, "another head than a language model's")
+
+
+def _kind_of(file: Path, config: dict[str, Any]) -> type[Shape]:
+    classes, labels = config.get("architectures") or [], config.get("id2label")
+    if isinstance(classes, list):
+        if all(str(name).endswith("ForCausalLM") for name in classes):
+            return Shape
+        outputs = len(labels) if isinstance(labels, dict) else config.get("num_labels")
+        if outputs == 1 and all(str(name).endswith("ForSequenceClassification") for name in classes):
+            return RewardShape
+    raise _unsupported(file, "architectures", classes, "another head than a language or reward model's")
+
+
+def check_kind(folder: Path, shape: Shape, reward: bool) -> None:
+    if shape.predicts and reward:
+        raise UsageError(f"{folder} holds no reward model. `crawlmill train reward` makes one.")
+    if not shape.predicts and not reward:
+        raise UsageError(f"{folder} holds a reward model, which writes no text. Name a language model.")
 
 
 def _unsupported(file: Path, key: str, value: Any, feature: str) -> UsageError:
@@ -156,8 +171,10 @@ def config_of(shape: Shape) -> dict[str, Any]:
     values: dict[str, Any] = shape.model_dump() | {"head_size": shape.head_width}
     config = {theirs: values[ours] for ours, theirs in _KEYS.items() if ours != "context" or shape.context}
     scaling = {"rope_type": "llama3", **values["rope_scaling"]} if shape.rope_scaling else None
+    if not shape.predicts:
+        config |= {"id2label": {"0": "reward"}, "label2id": {"reward": 0}}
     return config | {
-        "architectures": ["LlamaForCausalLM"],
+        "architectures": ["LlamaForCausalLM" if shape.predicts else "LlamaForSequenceClassification"],
         "model_type": "llama",
         "hidden_act": "silu",
         "attention_bias": False,

@@ -13,11 +13,19 @@ from torch import Tensor
 
 from core.errors import RunError, UsageError
 from tokenizer.vocabulary import Tokenizer
-from training.model.hub_config import CONFIG_FILE, GENERATION_FILE, config_of, locate_model, read_shape
+from training.model.hub_config import (
+    CONFIG_FILE,
+    GENERATION_FILE,
+    check_kind,
+    config_of,
+    locate_model,
+    read_shape,
+)
 from training.model.hub_weights import (
     EMBEDDING,
     HEAD,
     INDEX_FILE,
+    SCORE,
     WEIGHTS_FILE,
     check_weights,
     parameter_sizes,
@@ -35,10 +43,15 @@ _ROWS_AT_ONCE = 4096
 
 
 def stored_rows(folder: Path) -> Rows:
-    """Rows past the end of the stored embedding or head are its mean, so new tokens start out ordinary."""
+    """Rows past the end of the stored embedding or head are its mean, so new tokens start out ordinary.
+
+    A score head that is not stored starts at zero.
+    """
     tensors = stored_tensors(folder)
 
     def rows(name: str, start: int, stop: int) -> Tensor:
+        if name == SCORE and name not in tensors:
+            return torch.zeros(1, tensors[stored_name(EMBEDDING)].size[1])
         tensor = tensors[stored_name(name)]
         count = tensor.size[0]
         if stop > count and name not in (EMBEDDING, HEAD):
@@ -60,10 +73,12 @@ def load_model(
     offline: bool = False,
     device: torch.device | str | None = None,
     dtype: torch.dtype | None = None,
+    reward: bool = False,
 ) -> tuple[Llama, Tokenizer]:
     """For inference: by default on a GPU if there is one, and in bf16 if that has it, else in float32."""
     folder = locate_model(name, offline)
     shape = read_shape(folder)
+    check_kind(folder, shape, reward)
     check_weights(folder, shape)
     tokenizer = Tokenizer.load(folder)
     if tokenizer.vocab_size > shape.vocab_size:
@@ -107,8 +122,10 @@ def save_model(
     _name_shards(folder, shards, shape.parameters * dtype.itemsize)
     tokenizer.save(folder)
     ids = {"bos_token_id": tokenizer.begin_id, "eos_token_id": _one_or_list(tokenizer.stop_ids)}
-    # Not in config.json, where transformers would take it as an embedding row never to train.
-    _write_json(folder / GENERATION_FILE, ids | {"pad_token_id": tokenizer.pad_id})
+    if shape.predicts:  # not in config.json, where transformers would take it as a row never to train
+        _write_json(folder / GENERATION_FILE, ids | {"pad_token_id": tokenizer.pad_id})
+    elif tokenizer.pad_id not in tokenizer.stop_ids:  # transformers scores the last token that is not this
+        ids["pad_token_id"] = tokenizer.pad_id
     type_name = str(dtype).removeprefix("torch.")
     _write_json(folder / CONFIG_FILE, config_of(shape) | ids | {"dtype": type_name, "torch_dtype": type_name})
 

@@ -13,7 +13,7 @@ from core.errors import UsageError
 from training.model.shape import Shape
 
 WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
-EMBEDDING, HEAD = "embed_tokens.weight", "lm_head.weight"
+EMBEDDING, HEAD, SCORE = "embed_tokens.weight", "lm_head.weight", "score.weight"
 
 _FLOATS = ("BF16", "F16", "F32", "F64")
 _ROPE_TABLE = "rotary_emb.inv_freq"  # old files store it, but transformers too computes it from the config
@@ -41,7 +41,7 @@ class StoredTensor:
 
 
 def stored_name(parameter: str) -> str:
-    return parameter if parameter == HEAD else f"model.{parameter}"
+    return parameter if parameter in (HEAD, SCORE) else f"model.{parameter}"
 
 
 def parameter_sizes(shape: Shape) -> dict[str, tuple[int, ...]]:
@@ -62,7 +62,8 @@ def parameter_sizes(shape: Shape) -> dict[str, tuple[int, ...]]:
         EMBEDDING: (shape.vocab_size, shape.width),
         **{f"layers.{n}.{name}.weight": size for n in range(shape.layers) for name, size in block.items()},
         "norm.weight": (shape.width,),
-        **({} if shape.tied else {HEAD: (shape.vocab_size, shape.width)}),
+        **({HEAD: (shape.vocab_size, shape.width)} if shape.has_own_head else {}),
+        **({SCORE: (1, shape.width)} if shape.scores else {}),
     }
 
 

@@ -66,7 +66,8 @@ class Llama(nn.Module):
         self.layers = nn.ModuleList(Block(shape, layer) for layer in range(shape.layers))
         self.norm = nn.RMSNorm(shape.width, shape.norm_eps)
         # A tied model has no head of its own, so nothing can untie it.
-        self.lm_head = None if shape.tied else Linear(shape.width, shape.vocab_size)
+        self.lm_head = Linear(shape.width, shape.vocab_size) if shape.has_own_head else None
+        self.score = Linear(shape.width, 1) if shape.scores else None
 
     def forward(
         self,
@@ -98,4 +99,6 @@ class Llama(nn.Module):
         x = self.embed_tokens(tokens)
         for block in self.layers:
             x = block(x, cos, sin, resolved, cache)
-        return read(self.norm(x), (self.lm_head or self.embed_tokens).weight)
+        head = (self.lm_head or self.embed_tokens) if self.shape.predicts else self.score
+        assert head
+        return read(self.norm(x), head.weight)

@@ -1,6 +1,6 @@
 """A decoder's dimensions, and the arithmetic on them. No torch here."""
 
-from typing import Self
+from typing import ClassVar, Self, TypeVar
 
 import pydantic
 from pydantic import Field
@@ -17,7 +17,13 @@ class RopeScaling(Settings):
     original_max_position_embeddings: int = Field(gt=0, description="the old context")
 
 
+Kind = TypeVar("Kind", bound="Shape")
+
+
 class Shape(Settings):
+    predicts: ClassVar[bool] = True  # whether it has a head for the next token
+    scores: ClassVar[bool] = False  # and one for a single number
+
     layers: int = Field(gt=0, le=4096, description="transformer blocks")
     width: int = Field(gt=0, description="size of the residual stream")
     ffn_width: int = Field(gt=0, description="size of SwiGLU's hidden layer")
@@ -52,12 +58,20 @@ class Shape(Settings):
 
     @property
     def parameters(self) -> int:
-        embeddings = (1 if self.tied else 2) * self.vocab_size * self.width
-        return embeddings + self.layers * self.block_parameters + self.width
+        rows = (1 + self.has_own_head) * self.vocab_size + self.scores
+        return rows * self.width + self.layers * self.block_parameters + self.width
+
+    @property
+    def has_own_head(self) -> bool:
+        return self.predicts and not self.tied
+
+    def with_heads(self, kind: type[Kind]) -> Kind:
+        return kind(**dict(self))
 
     def flops_per_token(self, sequence_length: float) -> float:
         """PaLM's count for a training step: the head but not the look-up, and attention as if unmasked."""
-        multiplied = self.vocab_size * self.width + self.layers * self.block_parameters + self.width
+        heads = (self.predicts * self.vocab_size + self.scores) * self.width
+        multiplied = heads + self.layers * self.block_parameters + self.width
         return 6 * multiplied + 12 * self.layers * self.heads * self.head_width * sequence_length
 
     def fitting(self, tokenizer_size: int) -> Self:
@@ -65,3 +79,15 @@ class Shape(Settings):
         if self.vocab_size >= tokenizer_size:
             return self
         return self.model_copy(update={"vocab_size": -(-tokenizer_size // 64) * 64})
+
+
+class RewardShape(Shape):
+    """A reward model: one number in place of the logits."""
+
+    predicts, scores = False, True
+
+
+class ValueShape(Shape):
+    """A language model with PPO's value head beside its own."""
+
+    scores = True
