@@ -61,6 +61,7 @@ class StageRecord(pydantic.BaseModel):
     base_model: str | None  # as the user named it
     settings: dict[str, Any]
     parameters: int
+    active_parameters: int | None = None  # of a mixture of experts
     context: int
     steps: int
     skipped_steps: int
@@ -69,6 +70,7 @@ class StageRecord(pydantic.BaseModel):
     usage: Usage
     validation: dict[str, float]  # of the saved model: `loss`, and for DPO `accuracy` and `margin`
     validation_by_group: dict[str, float]  # loss, by keys such as "language en" and "domain math"
+    answers: dict[str, int] = {}  # in PPO and GRPO: `sampled`, and how many of those met each named fate
 
 
 class TrainingRecord(pydantic.BaseModel):

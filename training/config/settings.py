@@ -70,7 +70,7 @@ class Operations(Settings):
     )
     excluded_use: str = Field(
         "Decisions about people; medical, legal or financial advice; any use where a wrong or offensive "
-        "answer does harm. The model has had no safety evaluation.",
+        "answer does harm.",
         description="for the model card",
     )
 

@@ -55,13 +55,13 @@ def check_file(kind: Kind, path: Path, max_bad_rows: int) -> int:
 
 
 def parse_row(kind: Kind, row: Any) -> list[Chat]:
-    fields = _fields(row, "it")
+    fields = fields_of(row, "it")
     if fields.get("tools"):
         raise BadRow("it defines tools, which are not supported")
     chats = [_chat(fields)] if kind == "sft" else _pair(fields)
     if not any(turn.role == "user" and turn.content.strip() for turn in chats[0]):
         raise BadRow("it has no user text")
-    if (key := _first_of(fields, ("system", "system_prompt"))) and (system := _text(fields[key], key)):
+    if (key := _first_of(fields, ("system", "system_prompt"))) and (system := text_of(fields[key], key)):
         chats = [chat if chat[0].role == "system" else [Turn("system", system), *chat] for chat in chats]
     return chats
 
@@ -69,9 +69,9 @@ def parse_row(kind: Kind, row: Any) -> list[Chat]:
 def _chat(fields: dict[str, Any]) -> Chat:
     answer = _first_of(fields, _ANSWER_FIELDS)
     whole = _first_of(fields, _CHAT_FIELDS)
-    chat = _turns(fields[whole], whole) if whole else []
+    chat = turns_of(fields[whole], whole) if whole else []
     if not chat or chat[-1].role != "assistant":
-        if answer and (prompt := _prompt(fields)):
+        if answer and (prompt := prompt_of(fields)):
             chat = [*prompt, *_answer(fields[answer], answer)]
         elif not whole:
             advice = "; pairs are for `train dpo`" if "chosen" in fields else ""
@@ -105,29 +105,29 @@ def _pair(fields: dict[str, Any]) -> list[Chat]:
 def _prompt_before(chosen: Chat, fields: dict[str, Any]) -> Chat:
     """Nothing if the answers are whole conversations, beside which a `prompt` only repeats their start."""
     if any(turn.role == "user" for turn in chosen):
-        prompt = _prompt(fields) if isinstance(fields.get("prompt"), list) else []
+        prompt = prompt_of(fields) if isinstance(fields.get("prompt"), list) else []
         return [] if _unscored(chosen[: len(prompt)]) == prompt else prompt
-    if not (prompt := _prompt(fields)):
+    if not (prompt := prompt_of(fields)):
         raise BadRow(f"it needs a `prompt`, or whole conversations as answers, {_but_has(fields)}")
     return prompt
 
 
-def _prompt(fields: dict[str, Any]) -> Chat:
+def prompt_of(fields: dict[str, Any]) -> Chat:
     if not (key := _first_of(fields, (*_PROMPT_FIELDS, *_CHAT_FIELDS))):
         return []
     prompt = fields[key]
     if _is_dialogue(prompt) and prompt.rstrip().endswith(_ASSISTANT_SPEAKS):
         return _dialogue(prompt.rstrip().removesuffix(_ASSISTANT_SPEAKS))
     if not isinstance(prompt, str) and key != "instruction":
-        return _unscored(_turns(prompt, key))
-    parts = [_text(fields[name], name) for name in (key, "input", "context") if name in fields]
+        return _unscored(turns_of(prompt, key))
+    parts = [text_of(fields[name], name) for name in (key, "input", "context") if name in fields]
     history = fields.get("history") or []
     if not isinstance(history, list) or not all(
         isinstance(pair, list) and len(pair) == 2 for pair in history
     ):
         raise BadRow("`history` is not a list of [prompt, answer] pairs")
     earlier = [
-        Turn(role, _text(text, "history"))
+        Turn(role, text_of(text, "history"))
         for pair in history
         for role, text in zip(("user", "assistant"), pair, strict=True)
     ]
@@ -136,30 +136,30 @@ def _prompt(fields: dict[str, Any]) -> Chat:
 
 def _answer(value: Any, name: str) -> Chat:
     if isinstance(value, list | dict):
-        return _turns([value] if isinstance(value, dict) else value, name)
-    return [Turn("assistant", _text(value, name), scored=True)]
+        return turns_of([value] if isinstance(value, dict) else value, name)
+    return [Turn("assistant", text_of(value, name), scored=True)]
 
 
-def _turns(value: Any, name: str) -> Chat:
+def turns_of(value: Any, name: str) -> Chat:
     if not isinstance(value, list):
         raise BadRow(f"`{name}` is not a list of turns")
     return [_turn(turn, f"turn {number} of `{name}`") for number, turn in enumerate(value, 1)]
 
 
 def _turn(value: Any, where: str) -> Turn:
-    fields = _fields(value, where)
+    fields = fields_of(value, where)
     if fields.get("tool_calls") or fields.get("function_call"):
         raise BadRow(f"{where} calls a tool, which is not supported")
     speaker, content = _first_of(fields, ("role", "from")), _first_of(fields, ("content", "value", "text"))
     if not speaker or not content:
         raise BadRow(f"{where} needs a `role` and a `content`, {_but_has(fields)}")
-    named = _text(fields[speaker], speaker)
+    named = text_of(fields[speaker], speaker)
     if not (role := _ROLES.get(spelling(named))):
         raise BadRow(f"{where} has the role {named[:40]!r}, not system, user or assistant")
-    return Turn(role, _text(fields[content], content), role == "assistant" and fields.get("weight") != 0)
+    return Turn(role, text_of(fields[content], content), role == "assistant" and fields.get("weight") != 0)
 
 
-def _text(value: Any, name: str) -> str:
+def text_of(value: Any, name: str) -> str:
     if isinstance(value, str):
         return value
     if type(value) is int:  # such as a sum's answer
@@ -197,7 +197,7 @@ def _unscored(chat: Chat) -> Chat:
     return [Turn(turn.role, turn.content) for turn in chat]
 
 
-def _fields(value: Any, what: str) -> dict[str, Any]:
+def fields_of(value: Any, what: str) -> dict[str, Any]:
     """A table saved as JSON has null in the fields that a row does not use."""
     if not isinstance(value, dict):
         raise BadRow(f"{what} is not a JSON object")
