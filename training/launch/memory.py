@@ -26,10 +26,10 @@ class Memory:
         copies = 4  # weights, gradients and two moments
         copies += isinstance(settings, PretrainSettings) and settings.anneal is not None  # their average
         copies += 3 * (hardware.kind == "cpu")  # a checkpoint on its way to disk
-        outer = shape.parameters - shape.layers * shape.block_parameters
+        outer, blocks = shape.outer_parameters, sorted(map(shape.parameters_in, range(shape.layers)))
         at_once = min(2, shape.layers) if shards > 1 or hardware.kind == "cpu" else shape.layers
-        gathered = outer + shape.block_parameters * at_once
-        being_reduced = (4 + narrow) * (outer + shape.block_parameters)
+        gathered = outer + sum(blocks[-at_once:])
+        being_reduced = (4 + narrow) * (outer + blocks[-1])
         fixed = 4 * copies * shape.parameters // shards + narrow * gathered + being_reduced
 
         attention = 2 * shape.head_width * (shape.heads + shape.kv_heads)

@@ -17,6 +17,24 @@ class RopeScaling(Settings):
     original_max_position_embeddings: int = Field(gt=0, description="the old context")
 
 
+class Experts(Settings):
+    """A mixture of experts in place of a block's SwiGLU, routed as in DeepSeek-V3."""
+
+    count: int = Field(ge=2, le=4096, description="routed experts in a block")
+    per_token: int = Field(gt=0, description="how many of them a token goes to")
+    ffn_width: int = Field(gt=0, description="size of one expert's hidden layer")
+    shared: int = Field(1, ge=0, description="further experts, which every token goes to")
+    dense_layers: int = Field(0, ge=0, description="the first blocks, which keep a plain SwiGLU")
+    scale: float = Field(1.0, gt=0, description="what the weights of a token's routed experts add up to")
+    balance_rate: float = Field(0.001, ge=0, le=1, description="how far a step moves the routers' biases")
+
+    @pydantic.model_validator(mode="after")
+    def _enough_to_pick(self) -> Self:
+        if self.per_token > self.count:
+            raise ValueError(f"per_token ({self.per_token}) cannot exceed count ({self.count})")
+        return self
+
+
 Kind = TypeVar("Kind", bound="Shape")
 
 
@@ -36,6 +54,8 @@ class Shape(Settings):
     rope_theta: float = Field(500_000.0, gt=1, description="RoPE's base")
     rope_scaling: RopeScaling | None = Field(None, description="Llama 3.1's stretch of RoPE")
     norm_eps: float = Field(1e-5, gt=0, description="added under RMSNorm's root")
+    # Left out of a dense model's settings, whose fingerprint it would change.
+    experts: Experts | None = Field(None, description="null is dense", exclude_if=lambda value: value is None)
 
     @pydantic.model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -47,19 +67,41 @@ class Shape(Settings):
             raise ValueError(f"RoPE turns pairs, so a head's size cannot be {self.head_width}")
         return self
 
+    @pydantic.model_validator(mode="after")
+    def _some_layer_has_experts(self) -> Self:
+        if self.experts and (dense := self.experts.dense_layers) >= self.layers:
+            raise ValueError(f"experts.dense_layers ({dense}) must be below layers ({self.layers})")
+        return self
+
     @property
     def head_width(self) -> int:
         return self.head_size or self.width // self.heads
 
+    def experts_in(self, layer: int) -> Experts | None:
+        return self.experts if self.experts and layer >= self.experts.dense_layers else None
+
+    def parameters_in(self, layer: int, active: bool = False) -> int:
+        """A router's bias is no parameter, as no gradient reaches it."""
+        attention = 2 * self.head_width * (self.heads + self.kv_heads)
+        mlp = 3 * self.ffn_width
+        if experts := self.experts_in(layer):
+            counted = experts.shared + (experts.per_token if active else experts.count)
+            mlp = 3 * experts.ffn_width * counted + experts.count
+        return self.width * (attention + mlp + 2)
+
     @property
-    def block_parameters(self) -> int:
-        attention = 2 * self.width * self.head_width * (self.heads + self.kv_heads)
-        return attention + 3 * self.width * self.ffn_width + 2 * self.width
+    def outer_parameters(self) -> int:
+        """Those outside the blocks."""
+        return ((1 + self.has_own_head) * self.vocab_size + self.scores + 1) * self.width
 
     @property
     def parameters(self) -> int:
-        rows = (1 + self.has_own_head) * self.vocab_size + self.scores
-        return rows * self.width + self.layers * self.block_parameters + self.width
+        return self.outer_parameters + sum(map(self.parameters_in, range(self.layers)))
+
+    @property
+    def active_parameters(self) -> int:
+        """All but the experts that a token does not go to. The embedding and the head count."""
+        return self.outer_parameters + sum(self.parameters_in(n, active=True) for n in range(self.layers))
 
     @property
     def has_own_head(self) -> bool:
@@ -70,8 +112,8 @@ class Shape(Settings):
 
     def flops_per_token(self, sequence_length: float) -> float:
         """PaLM's count for a training step: the head but not the look-up, and attention as if unmasked."""
-        heads = (self.predicts * self.vocab_size + self.scores) * self.width
-        multiplied = heads + self.layers * self.block_parameters + self.width
+        only_looked_up = self.vocab_size * self.width if self.has_own_head or not self.predicts else 0
+        multiplied = self.active_parameters - only_looked_up
         return 6 * multiplied + 12 * self.layers * self.heads * self.head_width * sequence_length
 
     def fitting(self, tokenizer_size: int) -> Self:
