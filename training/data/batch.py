@@ -16,9 +16,27 @@ class Counts(NamedTuple):
 
     tokens: int = 0
     targets: int = 0
-    pairs: int = 0
+    pairs: int = 0  # or rankings
     chosen_targets: int = 0
     attended: int = 0  # each token's sequence length, summed: the FLOPs formula's T
+    text_targets: int = 0  # of the pretraining text that PPO mixes in, which `targets` leaves out
+
+
+class Comparisons(NamedTuple):
+    """For each two ranked answers, their places among the batch's sequences."""
+
+    better: Tensor
+    worse: Tensor
+    weights: Tensor  # those of one prompt add up to 1
+
+
+class Experience(NamedTuple):
+    """What was known of each target when its answer was sampled and rewarded. All are flat."""
+
+    log_probs: Tensor  # under the weights that sampled it
+    reference: Tensor  # under the first weights
+    advantages: Tensor
+    returns: Tensor  # what PPO's value head should have said
 
 
 @dataclass(frozen=True)
@@ -29,12 +47,15 @@ class Batch:
     counts: Counts
     names: tuple[str, ...]  # of its documents, for the log
     reference: Tensor | None = None  # for pairs, each sequence's log-probability under the first weights
+    comparisons: Comparisons | None = None
+    experience: Experience | None = None
 
     @classmethod
     def idle(cls) -> Self:
         """For a rank with no data left, which must still join the others' collectives. It scores nothing."""
         tokens = torch.zeros(1, 4, dtype=torch.int64)
-        return cls(tokens, tokens + IGNORED, Documents.of([2, 2]), Counts(), (), torch.zeros(2))
+        unweighted = Comparisons(torch.tensor([0]), torch.tensor([1]), torch.zeros(1))
+        return cls(tokens, tokens + IGNORED, Documents.of([2, 2]), Counts(), (), torch.zeros(2), unweighted)
 
     def to(self, device: torch.device) -> Self:
         if device.type == "cpu":
@@ -50,4 +71,6 @@ class Batch:
             documents=self.documents
             and dataclasses.replace(self.documents, starts=moved(self.documents.starts)),
             reference=None if self.reference is None else moved(self.reference),
+            comparisons=self.comparisons and Comparisons(*map(moved, self.comparisons)),
+            experience=self.experience and Experience(*map(moved, self.experience)),
         )

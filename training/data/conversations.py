@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from core.user_yaml import spelling
+from training.data import rankings
 from training.data.json_rows import BadRow, BadRows, read_rows
 
-Kind = Literal["sft", "dpo"]
+Kind = Literal["sft", "reward", "dpo"]
 
 _CHAT_FIELDS = ("messages", "conversations", "conversation")
 _PROMPT_FIELDS = ("prompt", "instruction", "question")
@@ -29,13 +30,14 @@ class Turn:
     role: str
     content: str
     scored: bool = False
+    rank: int = 0  # of the last answer, among the row's: 0 is the best
 
 
 Chat = list[Turn]
 
 
 def read_chats(kind: Kind, path: Path) -> Iterator[tuple[int, list[Chat] | BadRow]]:
-    """Each row's number, and its one chat (sft), its chosen and its rejected chat (dpo), or its fault."""
+    """Each row's number, and its fault or its chats, best first: one for sft, and two for dpo."""
     for number, row in read_rows(path):
         try:
             yield number, row if isinstance(row, BadRow) else parse_row(kind, row)
@@ -58,7 +60,13 @@ def parse_row(kind: Kind, row: Any) -> list[Chat]:
     fields = fields_of(row, "it")
     if fields.get("tools"):
         raise BadRow("it defines tools, which are not supported")
-    chats = [_chat(fields)] if kind == "sft" else _pair(fields)
+    if kind == "sft":
+        chats = [_chat(fields)]
+    elif "chosen" not in fields and (key := _first_of(fields, rankings.LISTS)):
+        ranked = _ranking(fields, key)
+        chats = ranked if kind == "reward" else [ranked[0], ranked[-1]]
+    else:
+        chats = _pair(fields)
     if not any(turn.role == "user" and turn.content.strip() for turn in chats[0]):
         raise BadRow("it has no user text")
     if (key := _first_of(fields, ("system", "system_prompt"))) and (system := text_of(fields[key], key)):
@@ -83,7 +91,7 @@ def _chat(fields: dict[str, Any]) -> Chat:
 
 def _pair(fields: dict[str, Any]) -> list[Chat]:
     if "chosen" not in fields or "rejected" not in fields:
-        raise BadRow(f"it needs `chosen` and `rejected`, {_but_has(fields)}")
+        raise BadRow(f"it needs `chosen` and `rejected`, or `ranked`, {_but_has(fields)}")
     chosen, rejected = fields["chosen"], fields["rejected"]
     if _is_dialogue(chosen) and _is_dialogue(rejected):
         chats = _dialogue_pair(chosen, rejected)
@@ -99,7 +107,21 @@ def _pair(fields: dict[str, Any]) -> list[Chat]:
         raise BadRow("`chosen` and `rejected` differ before their last answers")
     if chats[0][-1].content.strip() == chats[1][-1].content.strip():
         raise BadRow("`chosen` and `rejected` are the same", "identical_answers")
-    return [[*prompt, chat[-1]] for chat in chats]
+    return [[*prompt, replace(chat[-1], rank=rank)] for rank, chat in enumerate(chats)]
+
+
+def _ranking(fields: dict[str, Any], key: str) -> list[Chat]:
+    """An answer that is listed twice keeps its better rank."""
+    if not (prompt := prompt_of(fields)):
+        raise BadRow(f"it needs a `prompt`, {_but_has(fields)}")
+    answers: dict[str, Turn] = {}
+    for rank, answer in rankings.ranked_answers(fields, key):
+        if not (text := text_of(answer, key)).strip():
+            raise BadRow(f"an answer in `{key}` has no text to score", "no_scored_token")
+        answers.setdefault(text.strip(), Turn("assistant", text, True, rank))
+    if len({answer.rank for answer in answers.values()}) == 1:
+        raise BadRow("its better and worse answers are the same", "identical_answers")
+    return [[*prompt, answer] for answer in answers.values()]
 
 
 def _prompt_before(chosen: Chat, fields: dict[str, Any]) -> Chat:

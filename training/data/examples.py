@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,8 @@ SCHEMA = pa.schema(
         "scored": pa.list_(pa.list_(pa.bool_())),  # whether the token at the same place is a target
     }
 )
-_BATCH_ROWS = 256
+RANKED_SCHEMA = SCHEMA.append(pa.field("ranks", pa.list_(pa.int32())))  # for a reward model; best first
+BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class _Example:
     prompt_hash: int
     ids: list[np.ndarray]
     scored: list[np.ndarray]
+    ranks: list[int]
 
 
 def write_examples(
@@ -60,7 +62,7 @@ def write_examples(
 ) -> ExampleCounts:
     """`tokenizer` comes from `for_chat()`, and `max_length` bounds each sequence. An error writes nothing."""
     scores_ends = kind == "sft" or not mask_format_tokens
-    _check_template(tokenizer, scores_ends)
+    check_template(tokenizer, scores_ends)
     bad_rows, totals = BadRows(path), Counter[str]()
     least_needed: int | None = None
 
@@ -85,16 +87,16 @@ def write_examples(
                 tokens=sum(map(len, ids)),
                 scored=sum(int(part.sum()) for part in scored),
             )
-            yield _Example(number, example.prompt_hash, ids, scored)
+            yield replace(example, ids=ids, scored=scored)
 
-    stamps = {"crawlmill.format_version": str(FORMAT_VERSION), "crawlmill.tokenizer": tokenizer.fingerprint}
+    schema = RANKED_SCHEMA if kind == "reward" else SCHEMA
     with (
         storage.create(storage.locate(out)) as file,
-        pa.ipc.new_file(file, SCHEMA.with_metadata(stamps)) as writer,
+        pa.ipc.new_file(file, stamped(schema, tokenizer)) as writer,
     ):
         examples = fitting_examples()
-        while batch := list(itertools.islice(examples, _BATCH_ROWS)):
-            writer.write_batch(_record_batch(batch))
+        while batch := list(itertools.islice(examples, BATCH_ROWS)):
+            writer.write_batch(_record_batch(batch, schema))
         bad_rows.check(totals["rows"], max_bad_rows)
         if not totals["kept"]:
             what = "chat reaches its answer" if kind == "sft" else "pair fits"
@@ -108,7 +110,17 @@ def write_examples(
     )
 
 
-def _check_template(tokenizer: Tokenizer, scores_ends: bool) -> None:
+def stamped(schema: pa.Schema, tokenizer: Tokenizer) -> pa.Schema:
+    stamps = {"crawlmill.format_version": str(FORMAT_VERSION), "crawlmill.tokenizer": tokenizer.fingerprint}
+    return schema.with_metadata(stamps)
+
+
+def prompt_hash(question: str) -> int:
+    """Of the user's first text. Every stage holds out by it, so none trains on what another held out."""
+    return xxhash.xxh3_64_intdigest(" ".join(question.split()).encode())
+
+
+def check_template(tokenizer: Tokenizer, scores_ends: bool) -> None:
     """A broken template is reported as such, and not as a fault of every row."""
     tokenizer.render_chat([{"role": "user", "content": "Hello"}], add_generation_prompt=True)
     if tokenizer.end_of_turn_id is None and scores_ends:
@@ -135,15 +147,16 @@ def _encode(row: int, chats: list[Chat], tokenizer: Tokenizer, scores_ends: bool
     if len(ids) == 2 and np.array_equal(ids[0], ids[1]):
         return BadRow("`chosen` and `rejected` have the same tokens", "identical_answers")
     prompt = next(turn.content for turn in chats[0] if turn.role == "user")
-    return _Example(row, xxhash.xxh3_64_intdigest(" ".join(prompt.split()).encode()), ids, scored)
+    return _Example(row, prompt_hash(prompt), ids, scored, [chat[-1].rank for chat in chats])
 
 
-def _record_batch(examples: list[_Example]) -> pa.RecordBatch:
+def _record_batch(examples: list[_Example], schema: pa.Schema) -> pa.RecordBatch:
     columns = {
         "row": [example.row for example in examples],
         "prompt_hash": [example.prompt_hash for example in examples],
         "tokens": [sum(map(len, example.ids)) for example in examples],
         "input_ids": [[ids.astype(np.int32) for ids in example.ids] for example in examples],
         "scored": [example.scored for example in examples],
+        "ranks": [example.ranks for example in examples],
     }
-    return pa.record_batch(columns, schema=SCHEMA)
+    return pa.record_batch([columns[name] for name in schema.names], schema=schema)

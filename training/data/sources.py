@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import torch
 
 from training.config.schedule import Step
-from training.data.batch import Batch, Counts
+from training.data.batch import Batch, Comparisons, Counts
+from training.data.packing import packed
 from training.data.row_order import row_starts
 from training.data.stream import TokenStream
 from training.ops.attention import Documents
@@ -77,21 +78,13 @@ class TokenSource:
 
 
 @dataclass
-class ExampleSource:
-    """Over a file of `write_examples`. Examples are packed whole, a pair's two sequences side by side."""
+class Examples:
+    """An Arrow file with a row for each example, in two splits."""
 
     file: Path
-    train: np.ndarray  # the two splits' indexes in the file
+    train: np.ndarray  # the splits' indexes in the file
     held_out: np.ndarray
     seed: int
-    reference: np.ndarray | None = None  # (examples, 2), once the objective has computed it
-
-    def training(self, step: Step, share: Share) -> list[Batch]:
-        return self.batches(self.at(step.position, step.stretch.size), share)
-
-    def validation(self, length: int, most_tokens: int, share: Share) -> list[Batch]:
-        within = np.cumsum(self._tokens[self.held_out]) <= most_tokens
-        return self.batches(self.held_out[: max(1, within.sum())], share)
 
     def at(self, position: int, count: int) -> np.ndarray:
         """Examples of the endless stream in which each epoch has its own order."""
@@ -100,22 +93,42 @@ class ExampleSource:
         orders = [np.random.RandomState([self.seed, epoch]).permutation(self.train) for epoch in epochs]
         return np.concatenate(orders)[offset : offset + count]
 
+    def held_out_within(self, most_tokens: int) -> np.ndarray:
+        return self.held_out[: max(1, (np.cumsum(self._tokens[self.held_out]) <= most_tokens).sum())]
+
+    def row(self, example: int) -> dict[str, Any]:
+        return self._table.slice(example, 1).to_pylist()[0]
+
+    @cached_property
+    def _table(self) -> pa.Table:
+        return pa.ipc.open_file(pa.memory_map(str(self.file))).read_all()
+
+    @cached_property
+    def _tokens(self) -> np.ndarray:
+        return self._table["tokens"].to_numpy()
+
+
+@dataclass
+class ExampleSource(Examples):
+    """Over a file of `write_examples`. Examples are packed whole, a pair's two sequences side by side."""
+
+    reference: np.ndarray | None = None  # (examples, 2), once the objective has computed it
+
+    def training(self, step: Step, share: Share) -> list[Batch]:
+        return self.batches(self.at(step.position, step.stretch.size), share)
+
+    def validation(self, length: int, most_tokens: int, share: Share) -> list[Batch]:
+        return self.batches(self.held_out_within(most_tokens), share)
+
     def batches(self, examples: np.ndarray, share: Share) -> list[Batch]:
         return [self.batch(group) for group in self.groups(examples, share)]
 
     def groups(self, examples: np.ndarray, share: Share) -> list[list[int]]:
-        groups: list[list[int]] = []
-        room = 0
-        for example in examples[share.rank :: share.ranks].tolist():
-            if self._tokens[example] > room:
-                groups.append([])
-                room = share.micro_batch_tokens
-            groups[-1].append(example)
-            room -= int(self._tokens[example])
-        return groups
+        own = examples[share.rank :: share.ranks].tolist()
+        return packed(own, lambda example: int(self._tokens[example]), share.micro_batch_tokens)
 
     def batch(self, examples: Sequence[int]) -> Batch:
-        rows = [self._table.slice(example, 1).to_pylist()[0] for example in examples]
+        rows = [self.row(example) for example in examples]
         sequences = [np.array(ids, np.int64) for row in rows for ids in row["input_ids"]]
         scored = [np.array(flags[1:]) for row in rows for flags in row["scored"]]
         targets = [np.where(flags, ids[1:], IGNORED) for ids, flags in zip(sequences, scored, strict=True)]
@@ -130,10 +143,24 @@ class ExampleSource:
             None if self.reference is None else torch.from_numpy(self.reference[examples]).flatten(),
         )
 
-    @cached_property
-    def _table(self) -> pa.Table:
-        return pa.ipc.open_file(pa.memory_map(str(self.file))).read_all()
 
-    @cached_property
-    def _tokens(self) -> np.ndarray:
-        return self._table["tokens"].to_numpy()
+class RankingSource(ExampleSource):
+    """A reward model reads each chat to its very end, and has one target there."""
+
+    def batch(self, examples: Sequence[int]) -> Batch:
+        rows = [self.row(example) for example in examples]
+        lengths, first = [len(ids) for row in rows for ids in row["input_ids"]], 0
+        compared: list[tuple[int, int, float]] = []
+        for ranks in (np.array(row["ranks"]) for row in rows):
+            pairs = (first + np.argwhere(ranks[:, None] < ranks)).tolist()
+            compared += [(better, worse, 1 / len(pairs)) for better, worse in pairs]
+            first += len(ranks)
+        tokens = torch.tensor([[id_ for row in rows for ids in row["input_ids"] for id_ in ids]])
+        return Batch(
+            tokens,
+            torch.full_like(tokens, IGNORED),
+            Documents.of(lengths),
+            Counts(sum(lengths), len(lengths), len(rows), attended=sum(n * n for n in lengths)),
+            tuple(f"row {row['row']}" for row in rows),
+            comparisons=Comparisons(*map(torch.tensor, zip(*compared, strict=True))),
+        )

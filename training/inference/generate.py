@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
 
 from core.errors import RunError, UsageError
 from tokenizer.vocabulary import Tokenizer
 from training.model.cache import KVCache
 from training.model.llama import Llama
+from training.ops.linear import product
 
 Ids = Sequence[int] | np.ndarray
+LIVE_SHARE = 0.8  # ended rows are carried along until so few are left, as removing any copies the cache
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,21 @@ class Sampling:
         """A token for each row of `logits`, given a uniform number from [0, 1) for each."""
         if not self.temperature:
             return logits.argmax(1)
-        ranked, tokens = logits.double().sort(dim=1, descending=True, stable=True)
-        chances = ((ranked - ranked[:, :1]) / self.temperature).softmax(1)
+        if self.top_p == 1:  # sorting the vocabulary would cost more than a small model's pass
+            return _drawn(self._scaled(logits).softmax(1), draws)[:, 0]
+        ranked, tokens = self._scaled(logits).sort(dim=1, descending=True, stable=True)
+        chances = ranked.softmax(1)
         chances[chances.cumsum(1) - chances >= self.top_p] = 0  # the token that reaches top_p stays
-        totals = chances.cumsum(1)
-        points = torch.from_numpy(draws).to(totals.device)[:, None] * totals[:, -1:]
-        return tokens.gather(1, torch.searchsorted(totals, points))[:, 0]
+        return tokens.gather(1, _drawn(chances, draws))[:, 0]
+
+    def _scaled(self, logits: Tensor) -> Tensor:
+        return (logits.double() - logits.amax(1, keepdim=True)).div_(self.temperature)
+
+
+def _drawn(chances: Tensor, draws: np.ndarray) -> Tensor:
+    totals = chances.cumsum(1)
+    points = torch.from_numpy(draws).to(totals.device)[:, None] * totals[:, -1:]
+    return torch.searchsorted(totals, points, right=True)
 
 
 GREEDY = Sampling()
@@ -59,44 +69,85 @@ def generate(
     return answers
 
 
-@torch.no_grad()
 def stream(
     model: Llama, prompts: Sequence[Ids], tokenizer: Tokenizer, max_tokens: int, sampling: Sampling = GREEDY
 ) -> Iterator[tuple[int, int]]:
     """What `generate` returns, as each (row, id) is made."""
-    room = {row: _room(len(prompt), max_tokens, model.shape.context) for row, prompt in enumerate(prompts)}
+    dice = [np.random.default_rng([sampling.seed % 2**64, row]) for row in range(len(prompts))]
+    for made in passes(model, prompts, tokenizer, [max_tokens] * len(prompts), sampling, dice):
+        yield from zip(made.rows, made.tokens, strict=True)
+
+
+@dataclass(frozen=True)
+class Pass:
+    rows: list[int]  # those that have not ended before
+    tokens: list[int]
+    logits: Tensor
+
+    def log_probs(self, sampling: Sampling) -> list[float]:
+        """Of the tokens, at the temperature."""
+        picked = torch.tensor(self.tokens, device=self.logits.device)[:, None]
+        return (self.logits.float() / sampling.temperature).log_softmax(1).gather(1, picked)[:, 0].tolist()
+
+
+@torch.no_grad()
+def passes(
+    model: Llama,
+    prompts: Sequence[Ids],
+    tokenizer: Tokenizer,
+    max_tokens: Sequence[int],
+    sampling: Sampling,
+    dice: Sequence[np.random.Generator],
+) -> Iterator[Pass]:
+    """Each prompt has its own limit and dice. Equal prompts are read once, and ended rows leave the batch."""
+    context = model.shape.context
+    room = [_room(len(prompt), most, context) for prompt, most in zip(prompts, max_tokens, strict=True)]
     if not room:
         return
     device, stops = model.embed_tokens.weight.device, set(tokenizer.stop_ids)
-    longest = max(map(len, prompts))
-    padding = [longest - len(prompt) for prompt in prompts]  # on the left, so that all rows end together
-    padded = [np.pad(np.asarray(ids, np.int64), (pad, 0)) for ids, pad in zip(prompts, padding, strict=True)]
-    tokens = torch.from_numpy(np.stack(padded)).to(device)
-    cache = KVCache(longest + max(room.values()))
+    distinct: dict[tuple[int, ...], int] = {}
+    copies = [distinct.setdefault(tuple(map(int, ids)), len(distinct)) for ids in prompts]
+    longest = max(map(len, distinct))
+    padding = [longest - len(ids) for ids in distinct]  # on the left, so that all rows end together
+    cache = KVCache(longest + max(room))
     positions = torch.arange(cache.capacity, device=device) - torch.tensor(padding, device=device)[:, None]
-    dice = [np.random.default_rng([sampling.seed % 2**64, row]) for row in room]
 
     def last_logits(hidden: Tensor, head: Tensor) -> Tensor:
-        return linear(hidden[:, -1], head[: tokenizer.vocab_size])  # rows past that are padding
+        return product(hidden[:, -1], head[: tokenizer.vocab_size].T)  # rows past that are padding
 
-    while room:
-        seen = cache.length + tokens.shape[1]
-        logits = model(
-            tokens,
+    def read(tokens: list[list[int]]) -> Tensor:
+        seen = cache.length + len(tokens[0])
+        return model(
+            torch.tensor(tokens, device=device),
             mask=positions[:, :seen] >= 0 if any(padding) else None,
             positions=positions[:, cache.length : seen],
             cache=cache,
             read=last_logits,
         )
+
+    def go_on_with(places: list[int]) -> None:
+        nonlocal positions
+        positions = positions[places]
+        cache.select(torch.tensor(places, device=device))
+
+    logits = read([[*[0] * pad, *ids] for pad, ids in zip(padding, distinct, strict=True)])[copies]
+    if len(distinct) < len(prompts):
+        go_on_with(copies)
+    rows, live = list(range(len(prompts))), list(range(len(prompts)))  # `live` are places in `rows`
+    while True:
+        logits, running = logits[live], [rows[place] for place in live]
         if not logits.amax(1).isfinite().all():
             raise RunError("the model's logits are not finite, so its weights are damaged. Choose another.")
-        tokens = sampling.pick(logits, np.array([die.random() for die in dice]))[:, None]
-        for row, token in enumerate(tokens[:, 0].tolist()):
-            if row in room:
-                room[row] -= 1
-                if token in stops or not room[row]:
-                    del room[row]
-                yield row, token
+        tokens = sampling.pick(logits, np.array([dice[row].random() for row in running])).tolist()
+        yield Pass(running, tokens, logits)
+        made, picked = cache.length - longest + 1, dict(zip(running, tokens, strict=True))
+        live = [place for place in live if picked[rows[place]] not in stops and made < room[rows[place]]]
+        if not live:
+            return
+        if len(live) <= LIVE_SHARE * len(rows):
+            go_on_with(live)
+            rows, live = [rows[place] for place in live], list(range(len(live)))
+        logits = read([[picked.get(row, 0)] for row in rows])
 
 
 def _room(prompt_length: int, max_tokens: int, context: int) -> int:

@@ -16,6 +16,13 @@ class KVCache:
             raise ValueError(f"the cache holds {self.capacity} tokens, not {self.length + tokens}")
         self.length += tokens
 
+    def select(self, rows: Tensor) -> None:
+        """Go on with these rows alone. One that is named twice is copied."""
+        for layer, held in self._layers.items():
+            keys, values = (stored.new_empty(len(rows), *stored.shape[1:]) for stored in held)
+            keys[:, : self.length], values[:, : self.length] = (part[rows, : self.length] for part in held)
+            self._layers[layer] = keys, values
+
     def extend(self, layer: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """Store the newest tokens' (rows, time, heads, size), and return those of all so far."""
         if layer not in self._layers:
