@@ -30,10 +30,12 @@ class _Busy(Exception):
         self.dead = dead
 
 
-class Endpoint:
-    def __init__(self, url: str, model: str, rubric: Rubric, concurrency: int) -> None:
-        self.name, self.rubric, self.concurrency = model, rubric, concurrency
-        self._url = _chat_url(url)
+class ChatServer:
+    def __init__(self, url: str, model: str, flags: tuple[str, str], concurrency: int | None = None) -> None:
+        """`flags` are those that gave the URL and the model, for messages."""
+        self.name = model
+        self._url_flag, self._model_flag = flags
+        self._url = _chat_url(url, self._url_flag)
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise UsageError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
@@ -50,7 +52,8 @@ class Endpoint:
         self._closed.set()
         self._client.close()
 
-    def label(self, text: str) -> int | str:
+    def ask(self, prompt: str) -> str:
+        """A `NoAnswer` concerns this prompt alone, and a `RunError` the server."""
         backoff = tenacity.wait_exponential(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_Busy),
@@ -61,13 +64,12 @@ class Endpoint:
             reraise=True,
         )
         try:
-            reply = retrying(self._ask, self.rubric.prompt(excerpt(text)))
+            return retrying(self._ask, prompt)
         except _Busy as busy:
-            raise RunError(
-                f"gave up on {self._url.host}: {busy}. The labels so far are kept: repeat the command later"
-                f"{'' if busy.dead else ', perhaps with a lower --concurrency'}."
-            ) from None
-        return self.rubric.read(reply)
+            raise RunError(f"gave up on {self._url.host}: {busy}. {self._way_out(busy.dead)}") from None
+
+    def _way_out(self, dead: bool) -> str:
+        return f"Check {self._url_flag} and its server, and repeat the command."
 
     def _ask(self, prompt: str) -> str:
         sampling = self._sampling
@@ -85,10 +87,9 @@ class Endpoint:
         if status in REFUSALS:
             raise NoAnswer("refused", said)
         if status != 200:
-            check = (
-                f"the key in {KEY_VARIABLE}" if status in (401, 403) else "--model, and the /v1 of --endpoint"
-            )
-            raise RunError(f"{self._url.host} labels nothing: {said}. Check {check}.")
+            names = f"{self._model_flag}, and the /v1 of {self._url_flag}"
+            check = f"the key in {KEY_VARIABLE}" if status in (401, 403) else names
+            raise RunError(f"{self._url.host} serves no request: {said}. Check {check}.")
         try:
             return self._without_key(orjson.loads(body)["choices"][0]["message"]["content"] + "")
         except (ValueError, LookupError, TypeError):
@@ -112,14 +113,29 @@ class Endpoint:
         return text.replace(self._key, "[key]") if len(self._key) > 3 else text
 
 
-def _chat_url(given: str) -> httpx.URL:
+class Endpoint(ChatServer):
+    """Labels documents."""
+
+    def __init__(self, url: str, model: str, rubric: Rubric, concurrency: int) -> None:
+        super().__init__(url, model, ("--endpoint", "--model"), concurrency)
+        self.rubric, self.concurrency = rubric, concurrency
+
+    def label(self, text: str) -> int | str:
+        return self.rubric.read(self.ask(self.rubric.prompt(excerpt(text))))
+
+    def _way_out(self, dead: bool) -> str:
+        slower = "" if dead else ", perhaps with a lower --concurrency"
+        return f"The labels so far are kept: repeat the command later{slower}."
+
+
+def _chat_url(given: str, flag: str) -> httpx.URL:
     try:
         url = httpx.URL(given.strip())
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo:
         raise UsageError(
-            f"--endpoint takes a URL such as http://localhost:8000/v1. A key goes in {KEY_VARIABLE}."
+            f"{flag} takes a URL such as http://localhost:8000/v1. A key goes in {KEY_VARIABLE}."
         )
     return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
 
