@@ -11,6 +11,7 @@ from core.errors import CrawlmillError, RunError
 from core.extras import require
 from core.object_store import FAILURES
 from crawlmill import (
+    ablate_command,
     classifier_command,
     contamination_command,
     export_command,
@@ -43,7 +44,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--out", required=True, metavar="DIR", help="the run folder")
     run.add_argument(
-        "--recipe", default="llama3", help="llama3 (the default), fineweb, gpt3, dclm, indic or a file"
+        "--recipe",
+        default="llama3",
+        help="llama3 (the default), fineweb, gpt3, dclm, indic, unfiltered or a file",
     )
     run.add_argument("--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="change a setting")
     run.add_argument(
@@ -121,6 +124,7 @@ def build_parser() -> argparse.ArgumentParser:
     service_command.add_commands(command)
     train_command.add_commands(command)
     model_commands.add_commands(command)
+    ablate_command.add_commands(command)
     classifier_command.add_commands(command)
     return parser
 

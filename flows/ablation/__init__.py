@@ -1,0 +1,1 @@
+"""`crawlmill ablate`: a checked request, and its flow."""

@@ -1,0 +1,1 @@
+"""Compare the models that several recipes' data give."""

@@ -1,0 +1,111 @@
+"""The format of ablation.json, and the comparison that fills it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic
+from upath import UPath
+
+from core.manifest import StoredRecord, TokenizerInfo
+from core.report import BenchmarkFound, Report
+from training.ablation.intervals import CONFIDENCE, Difference, Mean, mean_over_seeds, paired_difference
+from training.ablation.scores import HeldOut, Scores
+from training.accounts.record import StageRecord
+from training.data.lineage import unique_tokens
+from training.launch.job import Job
+
+
+class Arm(pydantic.BaseModel):
+    name: str
+    records: int
+    documents: int
+    unique_tokens: int
+    epochs: float
+    skipped_steps: list[int]  # by seed
+    overlap: list[BenchmarkFound]  # what was taken out of its data
+
+
+class Result(pydantic.BaseModel):
+    data: str
+    metric: str
+    counts: dict[str, int]  # as `crawlmill eval` gives them
+    chance: float | None
+    arms: dict[str, Mean]
+    differences: dict[str, Difference]  # of each later arm, less the first
+
+
+class Ablation(StoredRecord):
+    file_name = "ablation.json"
+
+    format_version: int = 1
+    inputs: list[str]
+    tokenizer: TokenizerInfo | None
+    parameters: int
+    tokens: int  # of each model's schedule
+    settings: dict[str, Any]  # of the first model; the others differ in the seed
+    seeds: list[int]
+    confidence: float = CONFIDENCE
+    arms: list[Arm]
+    results: list[Result]
+
+
+def compare(held_out: Sequence[HeldOut], scores: Mapping[str, Sequence[Sequence[Scores]]]) -> list[Result]:
+    """`scores` is by arm, file and seed. The first arm is the baseline."""
+    baseline, *others = scores
+    measured = [(n, metric) for n, seeds in enumerate(scores[baseline]) for metric in seeds[0].metrics]
+    results = []
+    for n, metric in measured:
+        first = scores[baseline][n][0]
+        weights = [weight for _, weight in first.metrics[metric]]  # equal, as the tokenizer is
+        amounts = {arm: np.array([one.metrics[metric] for one in scores[arm][n]])[:, :, 0] for arm in scores}
+        differences = {
+            arm: paired_difference(amounts[arm], amounts[baseline], weights, len(others) * len(measured))
+            for arm in others
+        }
+        results.append(
+            Result(
+                data=held_out[n].task.name,
+                metric=metric,
+                counts=first.counts,
+                chance=held_out[n].chance(metric),
+                arms={arm: mean_over_seeds(own, weights) for arm, own in amounts.items()},
+                differences=differences,
+            )
+        )
+    return results
+
+
+def describe(corpora: Mapping[str, Path], jobs: Mapping[str, list[Job]], results: list[Result]) -> Ablation:
+    """`jobs` have finished, and are by arm and seed."""
+    reports = {name: Report.load(UPath(folder)) for name, folder in corpora.items()}
+    arms = [
+        Arm(
+            name=name,
+            records=report.records,
+            documents=report.documents,
+            unique_tokens=unique_tokens(corpora[name]),
+            epochs=jobs[name][0].data[0].epochs,
+            skipped_steps=[_finished(job).skipped_steps for job in jobs[name]],
+            overlap=report.contamination.benchmarks if report.contamination else [],
+        )
+        for name, report in reports.items()
+    ]
+    report, seeds = reports[arms[0].name], jobs[arms[0].name]
+    return Ablation(
+        inputs=report.inputs,
+        tokenizer=report.tokenizer,
+        parameters=seeds[0].shape.parameters,
+        tokens=seeds[0].schedule.amount(),
+        settings=_finished(seeds[0]).settings,
+        seeds=[job.settings.seed for job in seeds],
+        arms=arms,
+        results=results,
+    )
+
+
+def _finished(job: Job) -> StageRecord:
+    record = job.finished_record()
+    assert record
+    return record.stages[-1]
