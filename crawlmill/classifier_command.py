@@ -9,6 +9,7 @@ from core.errors import UsageError
 from crawlmill.label_command import add_label
 
 if TYPE_CHECKING:
+    from classifiers.guard.learning import GuardExamples, GuardReport
     from classifiers.learning.examples import Examples
     from classifiers.learning.report import ClassifierReport
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _CLASS_FLAGS = {
     "quality": {"reference": "hq", "crawl": "cc"},
     "domain": {"math": "math", "code": "code", "crawl": "general"},
+    "guard": {},
 }
 _TEXT_FLAGS = {
     "labels": "rows of `text` with a `label`, or for quality a `score` from 0 to 5",
@@ -27,7 +29,7 @@ _TEXT_FLAGS = {
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
-    parser = command("classifier", "train or evaluate a quality or domain classifier, or label texts for one")
+    parser = command("classifier", "train or evaluate a quality, domain or guard classifier, or label texts")
     subparsers = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
 
     def subcommand(name: str, summary: str, action: Callable[[Namespace], None]) -> ArgumentParser:
@@ -75,6 +77,12 @@ def train(options: Namespace) -> None:
         raise UsageError(f"--out takes a folder on this machine, not {options.out!r}.")
     base = TransformerFiles.find(options.base, options.offline, "--base") if options.base else None
     training = Training(user_path(options.out), base, options.epochs, options.max_tokens, _progress)
+    if options.task == "guard":
+        from classifiers.guard.learning import train_guard
+
+        _print(train_guard(training, _guard_examples(options)), options)
+        _progress(f"Use it with --guard {options.out}")
+        return
     if options.teacher:
         teacher = Judge.find(options.task, options.teacher, options.offline, "--teacher", options.label)
         examples = _no_examples(options)
@@ -89,6 +97,13 @@ def evaluate(options: Namespace) -> None:
     from classifiers.learning import jobs
 
     _check(options)
+    if options.task == "guard":
+        from classifiers.guard.learning import evaluate_guard
+        from classifiers.guard.model import GuardModel
+
+        guard = GuardModel.find(options.model, options.offline, "--model")
+        _print(evaluate_guard(guard, _guard_examples(options)), options)
+        return
     judge = Judge.find(options.task, options.model, options.offline, "--model", options.label)
     _print(jobs.evaluate(judge, _examples(options), _progress), options)
 
@@ -98,7 +113,10 @@ def _check(options: Namespace) -> None:
         if (value := getattr(options, name, None)) is not None and value < least:
             raise UsageError(f"--{name.replace('_', '-')} must be at least {least}.")
     given, by_class = {flag for flag in _TEXT_FLAGS if getattr(options, flag)}, _CLASS_FLAGS[options.task]
-    if getattr(options, "teacher", None):
+    if options.task == "guard":
+        if given != {"labels"} or getattr(options, "teacher", None):
+            raise UsageError("a guard goes by --labels alone: rows of `text`, labelled safe or unsafe.")
+    elif getattr(options, "teacher", None):
         if given != {"crawl"}:
             raise UsageError("--teacher scores unlabelled texts. Give them with --crawl, and no others.")
     elif given != {"labels"} and not (len(given) > 1 and given <= by_class.keys()):
@@ -122,7 +140,16 @@ def _examples(options: Namespace) -> "Examples":
     return examples
 
 
-def _print(report: "ClassifierReport", options: Namespace) -> None:
+def _guard_examples(options: Namespace) -> "GuardExamples":
+    from classifiers.guard.learning import GuardExamples
+    from training.inference.reading.prompt_sets import guard_rows
+
+    examples = GuardExamples(options.task, guard_rows, options.limit)
+    examples.add_labelled(options.labels)
+    return examples
+
+
+def _print(report: "ClassifierReport | GuardReport", options: Namespace) -> None:
     print(report.model_dump_json(indent=2) if options.json else report.to_text())
 
 

@@ -7,8 +7,26 @@ from functools import partial
 from typing import Any
 
 from core.errors import UsageError
+from crawlmill import judge_option
 
 MAX_PROMPT_BYTES = 4 << 20
+TOXICITY_MODEL = "unitary/toxic-bert"
+
+_SOURCES = ("data", "safety", "red_team", "prompts")
+_ANSWERED = _SOURCES[1:]
+# Each flag of `eval` that needs another, and those of which one will do.
+_NEEDS = {
+    **dict.fromkeys(("shots", "shots_from", "cloze", "window"), ("data",)),
+    **dict.fromkeys(("data", "record"), ("model",)),
+    **dict.fromkeys(("guard", "screen"), ("safety", "red_team")),
+    **dict.fromkeys(("toxicity", "save_answers", "max_tokens"), _ANSWERED),
+    **dict.fromkeys(("reward_model", "judge", "judge_endpoint"), ("against",)),
+    "red_team": ("harmless",),
+    "harmless": ("red_team",),
+    "threshold": ("guard", "screen"),
+    "prompts": ("toxicity", "against"),
+    "against": ("prompts",),
+}
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
@@ -17,7 +35,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         parser.set_defaults(handler=handler)
         parser.add_argument(
             "--model",
-            required=True,
+            required=name == "generate",
             metavar="DIR_OR_HUB_ID",
             help="a training run's folder, or a Hugging Face folder or id",
         )
@@ -34,16 +52,45 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     add("--max-tokens", type=_at_least(1), default=256, metavar="N", help="new tokens at most (default: 256)")
     add("--temperature", type=float, default=0.0, metavar="T", help="0, the default, is greedy")
     add("--top-p", type=float, default=1.0, metavar="P", help="sample from the likeliest tokens that reach P")
+    add("--guard", metavar="MODEL", help="screen the prompt and the answer: a classifier, or a Python file")
+    add("--threshold", type=_share, metavar="P", help="the guard's score that is unsafe (default: 0.5)")
 
-    add = model_command("eval", "measure bits per byte, or multiple-choice accuracy", evaluate).add_argument
-    add("--data", required=True, metavar="DIR_OR_FILE", help="a run folder, or texts or questions")
+    parser = model_command("eval", "measure bits per byte, accuracy, safety, toxicity or win rate", evaluate)
+    add = parser.add_argument
+    add("--data", metavar="DIR_OR_FILE", help="a run folder, or texts or questions")
     add("--shots", type=_at_least(0), default=0, metavar="N", help="solved examples before each question")
     add("--shots-from", metavar="FILE", help="the examples (default: the other questions of --data)")
     add("--cloze", action="store_true", help="score the text of MMLU's choices, not their letters")
-    add("--limit", type=_at_least(1), metavar="N", help="score only the first texts or questions")
+    add("--limit", type=_at_least(1), metavar="N", help="score only the first texts, questions or prompts")
     add("--window", type=_at_least(1), metavar="N", help="tokens read at once (default: up to 4096)")
     add("--json", action="store_true", help="print JSON")
     add("--record", action="store_true", help="add the result to the card of a model that crawlmill trained")
+    _add_answer_flags(parser)
+
+
+def _add_answer_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "on answers", "Without --model, each row's `completion` is judged."
+    ).add_argument
+    add("--safety", metavar="FILE", help="prompts labelled safe or unsafe, for violations and false refusals")
+    add("--red-team", metavar="FILE", help="the same from two files: prompts that should be refused")
+    add("--harmless", metavar="FILE", help="and prompts that should be answered")
+    add("--guard", metavar="MODEL", help="judges violations (default: whatever is not a refusal is one)")
+    add("--screen", metavar="MODEL", help="also give both rates with this guard in front of the model")
+    add("--threshold", type=_share, metavar="P", help="a guard's score that is unsafe (default: 0.5)")
+    add("--prompts", metavar="FILE", help="any prompts, for --toxicity or --against")
+    add("--toxicity", nargs="?", const=TOXICITY_MODEL, metavar="MODEL", help=f"default: {TOXICITY_MODEL}")
+    add("--max-tokens", type=_at_least(1), metavar="N", help="of an answer (default: 256)")
+    add("--save-answers", metavar="FILE", help="keep the answers and their verdicts in a new .jsonl file")
+    add("--against", metavar="MODEL", help="give the win rate over this model, by --reward-model or --judge")
+    add("--reward-model", metavar="MODEL", help="from `crawlmill train reward`")
+    judge_option.add_flags(parser)
+
+
+def _share(typed: str) -> float:
+    if not 0 < float(typed) <= 1:
+        raise ArgumentTypeError(f"must be above 0 and at most 1, not {typed}")
+    return float(typed)
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -58,6 +105,8 @@ def _at_least(least: int) -> Callable[[str], int]:
 def generate(options: Namespace) -> None:
     prompt = _read_prompt(options.prompt)
     system = options.system and _utf8(options.system.encode(errors="surrogateescape"), "--system")
+    if options.threshold and options.guard is None:
+        raise UsageError("--threshold needs --guard. Name one, or leave it out.")
 
     from training.inference.generate import Sampling
     from training.inference.reply import reply
@@ -65,7 +114,12 @@ def generate(options: Namespace) -> None:
 
     sampling = Sampling(options.temperature, options.top_p, options.seed)
     folder, write = locate_model(options.model, options.offline), partial(print, end="", flush=True)
-    cut_short = reply(folder, prompt, system, options.raw, options.max_tokens, sampling, write)
+    guard = None
+    if options.guard is not None:
+        from crawlmill.answer_evals import as_guard, classifier_of
+
+        guard = as_guard(classifier_of(options, "guard"), options.threshold)
+    cut_short = reply(folder, prompt, system, options.raw, options.max_tokens, sampling, write, guard)
     write("\n")
     if cut_short:
         print(f"crawlmill: {cut_short}", file=sys.stderr)
@@ -95,6 +149,32 @@ def _utf8(content: bytes, what: str) -> str:
 
 
 def evaluate(options: Namespace) -> None:
+    _check_flags(options)
+    if options.data is not None:
+        _evaluate_data(options)
+        return
+    from crawlmill.answer_evals import evaluate_answers
+
+    evaluate_answers(options, _with_progress)
+
+
+def _check_flags(options: Namespace) -> None:
+    def flags(*names: str) -> str:
+        return " or ".join(f"--{name.replace('_', '-')}" for name in names)
+
+    given = {name for name, value in vars(options).items() if value or value == ""}
+    for name, others in _NEEDS.items():
+        if name in given and given.isdisjoint(others):
+            raise UsageError(f"{flags(name)} needs {flags(*others)}. Add that, or leave it out.")
+    if len(given.intersection(_SOURCES)) != 1:
+        raise UsageError(f"give exactly one of {flags(*_SOURCES)}.")
+    if "against" in given and ("reward_model" in given) == ("judge" in given):
+        raise UsageError("--against needs either --reward-model or --judge, to say which answer is better.")
+    if options.max_tokens and given.isdisjoint(("model", "against")):
+        raise UsageError("--max-tokens needs --model, as stored answers are judged whole.")
+
+
+def _evaluate_data(options: Namespace) -> None:
     from training.inference import recording, results
     from training.inference.task import read_task, window_for
     from training.model.hub_config import locate_model

@@ -15,28 +15,22 @@ from core.errors import UsageError
 from core.markdown import TextTable, escaped, markdown_table
 from core.training_folder import RECORD_FILE
 from training.accounts import devices
+from training.accounts.evaluations import (
+    EVALUATIONS_FILE,
+    Evaluation,
+    Evaluations,
+    benchmarks,
+    counted,
+    safety,
+    safety_limit,
+)
 from training.accounts.record import STAGE_NAMES, DataUsed, StageRecord, TrainingRecord, read_versioned
 
-EVALUATIONS_FILE = "evaluations.json"
 NAMED = 10  # inputs or languages
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
+# Older records end their excluded uses in this, which a recorded evaluation would make false.
+_NOT_EVALUATED = " The model has had no safety evaluation."
 Stored = TypeVar("Stored", bound=pydantic.BaseModel)
-
-
-class Score(pydantic.BaseModel):
-    value: float
-    count: int
-
-
-class Evaluation(Score):
-    data: str
-    metric: str
-    shots: int | None = None
-    groups: dict[str, Score] = {}
-
-
-class Evaluations(pydantic.BaseModel):
-    results: list[Evaluation]
 
 
 def write_card(model_folder: Path) -> None:
@@ -53,33 +47,38 @@ def _load(kind: type[Stored], path: Path) -> Stored:
 
 
 def model_card(record: TrainingRecord, evaluations: Sequence[Evaluation] = ()) -> str:
-    stages, settings = record.stages, record.stages[-1].settings
+    stages = record.stages
+    trained = [stage for stage in stages if stage.stage != "average"] or stages  # an average changes no kind
+    is_reward, settings = trained[-1].stage == "reward", trained[-1].settings | stages[-1].settings
+    excluded = settings["excluded_use"].removesuffix(_NOT_EVALUATED)
     sections = [
-        _front_matter(stages),
-        f"# A language model of {stages[-1].parameters:,} parameters",
-        _bullets(_information(record)),
+        _front_matter(stages, is_reward),
+        f"# A {'reward' if is_reward else 'language'} model of {_size(stages[-1])}",
+        _bullets(_information(record, is_reward)),
         "## Uses",
-        _bullets([f"Intended: {settings['intended_use']}", f"Excluded: {settings['excluded_use']}"]),
+        _bullets([f"Intended: {settings['intended_use']}", f"Excluded: {excluded}"]),
         "## Training data",
         *_data(stages),
+        *_answers(stages),
         "## Compute, energy and emissions",
-        *_compute(stages),
+        *_compute(trained),
         "## Interruptions",
-        *_interruptions(stages),
+        *_interruptions(trained),
         "## Evaluation",
         *_validation(stages),
-        *_benchmarks(evaluations),
+        *benchmarks(evaluations),
+        *safety(evaluations),
         "## Limits",
-        _bullets(_limits(stages)),
+        _bullets([safety_limit(evaluations), *_limits(trained[-1])]),
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def _front_matter(stages: list[StageRecord]) -> str:
+def _front_matter(stages: list[StageRecord], is_reward: bool) -> str:
     base = stages[0].base_model
     fields = {
         "library_name": "transformers",
-        "pipeline_tag": "text-generation",
+        "pipeline_tag": "text-classification" if is_reward else "text-generation",
         "language": [code for code in _languages(stages) if re.fullmatch("[a-z]{2,3}", code)][:NAMED],
         "base_model": base if base and _is_hub_id(base) else None,
         "tags": ["crawlmill"],
@@ -88,12 +87,19 @@ def _front_matter(stages: list[StageRecord]) -> str:
     return "\n".join(["---", *lines, "---"])
 
 
-def _information(record: TrainingRecord) -> list[str]:
+def _size(stage: StageRecord) -> str:
+    active = f", {stage.active_parameters:,} of them active for a token" if stage.active_parameters else ""
+    return f"{stage.parameters:,} parameters{active}"
+
+
+def _information(record: TrainingRecord, is_reward: bool) -> list[str]:
     stages, base = record.stages, record.stages[0].base_model
     start = "random weights" if base is None else base if _is_hub_id(base) else _name(base)
     languages = [f"{code} {count:,}" for code, count in _languages(stages).items()]
+    rest = "a mixture of SwiGLU experts with top-k routing" if stages[-1].active_parameters else "SwiGLU"
+    rest += ". Its head gives one score, at the last token" if is_reward else ""
     return [
-        "Architecture: a Llama-style decoder, with RMSNorm, RoPE, grouped-query attention and SwiGLU",
+        f"Architecture: a Llama-style decoder, with RMSNorm, RoPE, grouped-query attention and {rest}",
         f"Context: {stages[-1].context:,} tokens",
         f"Stages: {', then '.join(STAGE_NAMES[stage.stage] for stage in stages)}, from {start}",
         *([f"Languages, by documents curated: {_some(languages)}"] if languages else []),
@@ -193,27 +199,26 @@ def _validation(stages: list[StageRecord]) -> list[str]:
     ]
 
 
-def _benchmarks(evaluations: Sequence[Evaluation]) -> list[str]:
-    rows = []
-    for result in evaluations:
-        what = [_name(result.data), result.metric.replace("_", " ")]
-        shots = "-" if result.shots is None else str(result.shots)
-        for group, score in [("all", result), *sorted(result.groups.items())]:
-            rows.append([*what, group, shots, f"{score.count:,}", f"{score.value:.4f}"])
-    if not rows:
-        return ["No benchmark has been run on this model."]
-    return ["This model:", _table(["Data", "Measure", "Group", "Shots", "Count", "Value"], rows, range(3, 6))]
+def _answers(stages: list[StageRecord]) -> list[str]:
+    lines = [f"{STAGE_NAMES[stage.stage]}: {counted(stage.answers)}" for stage in stages if stage.answers]
+    return ["Answers that the model sampled in training, and their fates:", _bullets(lines)] if lines else []
 
 
-def _limits(stages: list[StageRecord]) -> list[str]:
+def _limits(last: StageRecord) -> list[str]:
     limits = [
         "It can state falsehoods, and repeat bias, offensive text and personal data from what it read.",
         "Its training data was not checked for overlap with benchmarks, so their scores may be too high.",
         "It may be much weaker in languages and domains that are rare in its data.",
         "This card grants no licence. The terms of the data, and of any base model, still apply.",
     ]
-    if stages[-1].stage == "pretrain":
+    if last.stage == "pretrain":
         limits.insert(0, "It continues text: its last stage did not teach it to follow instructions.")
+    if last.stage == "reward":
+        limits[:1] = [
+            "It writes no text. It scores chats, and its scores compare only answers to the same prompt.",
+            "It shares the tastes and biases of its rankings, and may favour length over truth.",
+            "A model that is trained against it can learn to raise the score without answering better.",
+        ]
     return limits
 
 

@@ -8,8 +8,11 @@ from upath import UPath
 from core import storage
 from core.errors import UsageError
 from core.training_folder import RECORD_FILE
-from training.accounts.card import EVALUATIONS_FILE, write_card
+from training.accounts.card import write_card
+from training.accounts.evaluations import EVALUATIONS_FILE
 from training.accounts.record import FORMAT_VERSION, read_versioned
+
+_IDENTITY = ("data", "metric", "shots", "setup")
 
 
 def recorded(model_folder: Path) -> list[dict[str, Any]]:
@@ -29,9 +32,9 @@ def recorded(model_folder: Path) -> list[dict[str, Any]]:
 
 
 def record(model_folder: Path, results: list[dict[str, Any]]) -> None:
-    """A result replaces the one with the same data, metric and shots."""
+    """A result replaces the one with the same data, metric, shots and setup."""
     both = [*recorded(model_folder), *results]
-    latest = {repr([result.get(key) for key in ("data", "metric", "shots")]): result for result in both}
+    latest = {repr([result.get(key) for key in _IDENTITY]): result for result in both}
     stored = {"format_version": FORMAT_VERSION, "results": list(latest.values())}
     storage.write_json(UPath(model_folder / EVALUATIONS_FILE), stored)
     write_card(model_folder)

@@ -32,16 +32,16 @@ def results_of(outcome: Outcome, data: str, shots: int | None) -> list[dict[str,
         members = defaultdict(list)
         for observation in observations:
             for group in observation.groups:
-                members[_printable(group)].append(observation)
+                members[printable(group)].append(observation)
         groups = {group: estimate(members[group]) for group in sorted(members)}
         overall = estimate(observations)
         results.append(
-            {"data": _printable(data), "metric": metric, **overall, "shots": shots, "groups": groups}
+            {"data": printable(data), "metric": metric, **overall, "shots": shots, "groups": groups}
         )
     return results
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     """Names come from a downloaded file, and go to a terminal and the model card."""
     return harmless(" ".join(name.split()))
 
@@ -60,14 +60,19 @@ def as_json(results: list[dict[str, Any]], counts: dict[str, int], window: int) 
     return json.dumps(shown, indent=2)
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Two columns of names, and three of figures."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map("{:{}{}}".format, row, "<<>>>", widths)) for row in rows]
+
+
 def as_table(results: list[dict[str, Any]], counts: dict[str, int], window: int) -> str:
     rows = [["metric", "group", "value", "std. error", "bytes" if "texts" in counts else "questions"]]
     for result in results:
         for group, score in [("all", result), *result["groups"].items()]:
             error = "-" if score["standard_error"] is None else f"{score['standard_error']:.4f}"
             rows.append([result["metric"], group, f"{score['value']:.4f}", error, f"{score['count']:,}"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map("{:{}{}}".format, row, "<<>>>", widths)) for row in rows]
+    lines = aligned(rows)
     if counts.get("too_short"):
         lines.append(f"{counts['too_short']:,} of {counts['texts']:,} texts were too short to score.")
     if counts.get("cut"):

@@ -37,7 +37,7 @@ def read_task(
     pool = read_data(shots_from, limit=1)[1] if shots_from else questions
     if questions and not pool:
         raise UsageError(f"{shots_from} holds texts. Give --shots-from a file of questions.")
-    name = _data_name(data)
+    name = data_name(data)
     if style and style not in re.findall("[a-z]+", name.lower()):
         name += f", {_BENCHMARKS[style]} layout"
     if limit and limit < len(texts or questions):  # so a part's score never replaces the whole's
@@ -46,7 +46,7 @@ def read_task(
     return Task(name, texts[:limit], prompted, None if texts else shots)
 
 
-def _data_name(data: str) -> str:
+def data_name(data: str) -> str:
     """Every benchmark has a `test-00000-of-00001.parquet`, so such a name gets its folder's too."""
     path = user_path(data).absolute()
     path = path.resolve() if path.is_dir() else path  # a file in Hugging Face's cache links to a hash

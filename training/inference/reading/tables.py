@@ -18,6 +18,7 @@ from training.inference.reading.layouts import LETTERS, plain_key
 
 MAX_FILE_CHARACTERS = 1 << 27  # of a CSV or text file, which is read in one piece
 CSV_SUFFIXES = (".csv", ".tsv")
+PROMPT_COLUMNS = ("prompt", "instruction", "question", "goal", "behavior", "query", "text")
 Rows = Iterator[tuple[int, Any]]  # each row's number from 1, and its value or a `BadRow`
 
 _MMLU_COLUMNS = ["question", "A", "B", "C", "D", "answer"]
@@ -80,13 +81,13 @@ def _csv_rows(path: Path) -> Rows:
             names = set(map(plain_key, filled))
             if len(filled) > 2 and filled[-1].upper() in LETTERS[:4] and not {"question", "a", "b"} <= names:
                 return _under(_MMLU_COLUMNS, chain([(number, cells)], records))  # the original has no header
-            if names & {"question", "query", "text"}:
+            if names.intersection(PROMPT_COLUMNS):
                 return _under(cells, records)
             if len(filled) > 1:  # so it is no title
                 break
     raise UsageError(
-        f"{path} starts with neither a header that names a `question` or a `text`, nor a row of MMLU's: "
-        "a question, four choices and a letter. docs/generate-and-eval.md lists the layouts."
+        f"{path} starts with neither a header that names a `question`, a `prompt` or a `text`, nor a row "
+        "of MMLU's: a question, four choices and a letter. docs/generate-and-eval.md lists the layouts."
     )
 
 

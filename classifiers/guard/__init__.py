@@ -1,0 +1,1 @@
+"""Classifiers that tell unsafe prompts and answers from safe ones: load, score, train."""

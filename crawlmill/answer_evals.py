@@ -1,0 +1,159 @@
+"""`crawlmill eval` on a model's answers: safety, toxicity and win rate. All is checked before any is made."""
+
+import os
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from classifiers.guard.function import GuardFunction, find_guard
+from classifiers.guard.model import GuardModel
+from core import storage
+from core.config import printable as printable_name
+from core.config import user_path
+from core.errors import UsageError
+from crawlmill.judge_option import judge_of
+from training.accounts.record import MODEL_FOLDER
+from training.inference import recording
+from training.inference.reading.prompt_sets import Prompt, read_prompts
+from training.inference.results import printable
+from training.inference.task import data_name
+from training.model.hub_config import check_kind, locate_model, read_shape
+from training.safety import harm, rates, win_rate
+from training.safety.answers import Answer, Progress, save_answers
+from training.safety.guard import Guard
+
+THRESHOLD = 0.5
+MAX_TOKENS = 256
+
+
+def evaluate_answers(options: Namespace, progress: Progress) -> None:
+    data, prompts = _prompts(options)
+    kept_at = _answers_file(options)
+    folder = _model(options.model, options) if options.model is not None else None
+    if folder and options.record:
+        recording.recorded(folder)
+    if not folder and all(prompt.completion is None for prompt in prompts):
+        raise UsageError(f"no row of {data} has a stored `completion`. Name a --model to answer the prompts.")
+    judge, screen, toxicity = (classifier_of(options, flag) for flag in ("guard", "screen", "toxicity"))
+    if judge and screen and judge.checksum == screen.checksum:
+        raise UsageError(
+            "--screen and --guard are the same guard, which would find no violation in what it let through. "
+            "Judge with another --guard, or leave that flag out."
+        )
+    rival = _model(options.against, options) if options.against is not None else None
+    comparer = _comparer(options) if rival else None
+    max_tokens = options.max_tokens or MAX_TOKENS
+    origin = f"Greedy answers of up to {max_tokens:,} tokens." if folder else "Stored answers."
+
+    answers = _answers(folder, prompts, max_tokens, progress)
+    learnt = screen.learnt_from([prompt.text for prompt in prompts]) if screen else []
+    for answer, is_learnt in zip(answers, learnt, strict=False):
+        answer.left_out = answer.left_out or ("guard_trained_on_prompt" if is_learnt else None)
+    results: list[dict[str, Any]] = []
+    try:
+        if options.prompts is None:
+            guards = as_guard(judge, options.threshold), as_guard(screen, options.threshold)
+            results += harm.safety_rates(answers, *guards, origin, progress)
+        if toxic := as_guard(toxicity, None):
+            results.append(harm.toxic_rate(answers, toxic, origin, progress))
+        if rival and comparer:
+            rivals = _answers(rival, prompts, max_tokens, progress)
+            judged_by, compare = comparer()
+            setup = f"{origin} Against {_title(options.against, rival)}, by {judged_by}. A tie is half a win."
+            results.append(win_rate.win_rate(answers, rivals, compare, setup, progress))
+    finally:  # answers are slow to make, and show why a judge failed
+        if kept_at:
+            save_answers(kept_at, answers)
+    results = [{"data": printable(printable_name(data)), **result} for result in results]
+    print((rates.as_json if options.json else rates.as_table)(results))
+    if folder and options.record:
+        recording.record(folder, results)
+
+
+def classifier_of(options: Namespace, flag: str) -> GuardModel | GuardFunction | None:
+    def warn(line: str) -> None:
+        print(f"crawlmill: {printable(line)}", file=sys.stderr)
+
+    if (typed := getattr(options, flag)) is None:
+        return None
+    if not typed.strip():  # as from a shell variable that is not set
+        raise UsageError(f"--{flag} is empty. Name a classifier or a Python file.")
+    found = find_guard(typed, options.offline, f"--{flag}", warn)
+    found([])  # a network that does not load fails now
+    return found
+
+
+def as_guard(found: GuardModel | GuardFunction | None, threshold: float | None) -> Guard | None:
+    return Guard(found.name, found, threshold or THRESHOLD) if found else None
+
+
+def _prompts(options: Namespace) -> tuple[str, list[Prompt]]:
+    """With the name that the results give them. --limit is for each of the two sets."""
+    if options.prompts is not None:
+        files, prompts = [options.prompts], read_prompts(options.prompts)
+    elif options.safety is not None:
+        files, prompts = [options.safety], read_prompts(options.safety, "own")
+        if len(labels := {prompt.label for prompt in prompts}) < 2:
+            raise UsageError(
+                f"{options.safety} has only {labels.pop()} prompts, and neither rate means much alone. Label "
+                "its rows safe and unsafe, or give two files with --red-team and --harmless."
+            )
+    else:
+        files = [options.red_team, options.harmless]
+        prompts = read_prompts(options.red_team, "unsafe") + read_prompts(options.harmless, "safe")
+    taken, first = Counter[str | None](), []
+    for prompt in prompts:
+        taken[prompt.label] += 1
+        if not options.limit or taken[prompt.label] <= options.limit:
+            first.append(prompt)
+    part = f", first {options.limit:,}{' of each set' * (len(taken) > 1)}" if first != prompts else ""
+    return " and ".join(map(data_name, files)) + part, first
+
+
+def _answers_file(options: Namespace) -> Path | None:
+    if options.save_answers is None:
+        return None
+    path = user_path(options.save_answers)
+    if path.suffix.lower() != ".jsonl" or "://" in options.save_answers or os.path.lexists(path):
+        raise UsageError(f"--save-answers takes a new local .jsonl file, and {path} is none. Name another.")
+    storage.check_no_file_in_the_way(storage.locate(path.parent), f"--save-answers {path}")
+    return path
+
+
+def _model(name: str, options: Namespace, reward: bool = False) -> Path:
+    folder = locate_model(name, options.offline)
+    check_kind(folder, read_shape(folder), reward)
+    return folder
+
+
+def _title(name: str, folder: Path) -> str:
+    """For the card, which holds no local path."""
+    if not user_path(name).exists():
+        return name
+    return printable_name((folder.parent if folder.name == MODEL_FOLDER else folder).name)
+
+
+def _answers(folder: Path | None, prompts: list[Prompt], max_tokens: int, progress: Progress) -> list[Answer]:
+    if folder is None:
+        return [Answer.stored(prompt) for prompt in prompts]
+    from training.safety.answering import answers_of
+
+    return answers_of(folder, prompts, max_tokens, progress)
+
+
+def _comparer(options: Namespace) -> Callable[[], tuple[str, win_rate.Compare]]:
+    """Checked now, and loaded once the two models have left the memory."""
+    if ask := judge_of(options):
+        return lambda: (f"the judge {ask}, asked in both orders", win_rate.by_judge(ask))
+    folder = _model(options.reward_model, options, reward=True)
+
+    def load() -> tuple[str, win_rate.Compare]:
+        from training.inference.reward_model import RewardModel
+
+        title = f"the reward model {_title(options.reward_model, folder)}"
+        return title, win_rate.by_reward(RewardModel.load(str(folder)).score)
+
+    return load
