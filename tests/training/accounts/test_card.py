@@ -120,3 +120,26 @@ def test_an_unreadable_record_is_named(tmp_path, text, message):
     (tmp_path / "training.json").write_text(text)
     with pytest.raises(UsageError, match=f"training.json .*{message}"):
         write_card(tmp_path)
+
+
+def test_experts_and_the_fates_of_answers_are_shown():
+    tuned = stage("grpo", CHATS, active_parameters=456, answers={"sampled": 2000, "cut_off": 7})
+    card = model_card(record(stage(), tuned))
+    assert "# A language model of 1,234 parameters, 456 of them active for a token" in card
+    assert "a mixture of SwiGLU experts" in card and "- GRPO: sampled 2,000, cut_off 7" in card
+    assert "no safety evaluation" in card and "## Safety" not in card
+
+
+@pytest.mark.parametrize(
+    ("kind", "tag", "title", "limit"),
+    [
+        ("reward", "text-classification", "# A reward model", "It writes no text"),
+        ("pretrain", "text-generation", "# A language model", "It continues text"),
+    ],
+)
+def test_an_average_is_of_the_kind_of_its_parts_and_costs_nothing(kind, tag, title, limit):
+    average = stage("average", device="none", settings={}, validation={}, validation_by_group={})
+    card = model_card(record(stage(kind), average.model_copy(update={"data": []})))
+    assert ModelCard(card).data.pipeline_tag == tag
+    assert title in card and limit in card and "then Averaging" in card
+    assert "| Averaging" not in card and "| unknown" not in card
