@@ -16,6 +16,7 @@ from crawlmill import (
     contamination_command,
     export_command,
     model_commands,
+    scaling_command,
     service_command,
     takedown_command,
     tokenizer_command,
@@ -124,6 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
     service_command.add_commands(command)
     train_command.add_commands(command)
     model_commands.add_commands(command)
+    scaling_command.add_commands(command)
     ablate_command.add_commands(command)
     classifier_command.add_commands(command)
     return parser

@@ -1,0 +1,1 @@
+"""Scaling laws: sweep, fit, plot and plan. Only the sweep needs torch."""
