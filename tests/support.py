@@ -1,9 +1,12 @@
 """Helpers for tests of every folder."""
 
+import os
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+
+from tests.infra.tools import tool
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -14,6 +17,11 @@ def shared(relative):
     if not path.exists():
         pytest.skip(f"needs ../shared/{relative}, which is not part of the repository")
     return path
+
+
+def use_sandbox(monkeypatch):
+    """Puts bubblewrap on PATH, or skips as `tool` does."""
+    monkeypatch.setenv("PATH", str(Path(tool("bwrap")).parent), prepend=os.pathsep)
 
 
 def batch_of(texts, **columns):

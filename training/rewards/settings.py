@@ -15,7 +15,7 @@ class CheckSettings(Settings):
     rubric: str = Field(
         "", max_length=MAX_RUBRIC_CHARACTERS, description="What the judge looks for, in rows with no `rubric`"
     )
-    program_seconds: int = Field(10, ge=1, le=3600, description="Time for a program and its tests")
+    program_seconds: int = Field(10, ge=1, le=3600, description="CPU time for a program and its tests")
     program_memory_mb: int = Field(1024, ge=64, le=1 << 20, description="Memory for a program, in MiB")
     max_turns: int = Field(4, ge=1, description="Most turns of the assistant in an episode with tools")
     threads: int = Field(4, ge=1, le=1024, description="Answers that each rank scores at once")

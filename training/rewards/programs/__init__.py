@@ -1,0 +1,1 @@
+"""Run a model's program against tests, in a sandbox."""
