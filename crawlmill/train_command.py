@@ -2,17 +2,22 @@
 
 import dataclasses
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from core.errors import UsageError
+from crawlmill import judge_option, rejection_commands
+from crawlmill.training_flags import add_reward_flags, add_setting_flags, overrides_of, say
 
 STAGES = {
     "pretrain": ("train on a run folder's token shards", "DIR", "a run folder"),
     "sft": ("fine-tune on chats, with loss on the assistant's tokens", "FILE", "chats, as JSONL"),
+    "reward": ("train a reward model on pairs or rankings", "FILE", "pairs or rankings, as JSONL"),
     "dpo": ("align with preference pairs", "FILE", "pairs, as JSONL"),
+    "ppo": ("raise a reward with PPO, held by a KL penalty", "FILE", "prompts, as JSONL"),
+    "grpo": ("raise checked or judged rewards with asynchronous GRPO", "FILE", "prompts, as JSONL"),
 }
+REWARDED = ("ppo", "grpo")
 DEFAULT_PRESET = "tiny"
 
 
@@ -27,28 +32,27 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         )
         stage.add_argument("--data", required=True, metavar=kind, help=data)
         stage.add_argument("--out", required=True, metavar="DIR", help="the training folder")
-        stage.add_argument("--preset", metavar="NAME", help="tiny, 124m, 1b, 8b, 70b, 405b or a YAML file")
+        if name in REWARDED:
+            add_reward_flags(stage)
+        add_setting_flags(stage, "KEY=VALUE")
         length = stage.add_mutually_exclusive_group()
         length.add_argument("--steps", metavar="N", help="the run's length")
         length.add_argument("--tokens", metavar="N", help="the run's length, such as 2.5B")
-        stage.add_argument("--ranks", type=int, metavar="N", help="processes (default: every GPU, or 1)")
-        stage.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
-        stage.add_argument("--offline", action="store_true", help="fetch nothing")
         stage.add_argument(
             "--dry-run", action="store_true", help="show the preflight and the settings, and stop"
         )
         stage.add_argument("--yes", action="store_true", help="allow more than 4 epochs of pretraining")
+    rejection_commands.add_commands(command)
 
 
 def run_stage(options: Namespace) -> None:
-    from core.user_yaml import parse_override
     from training.config.presets import load_settings, to_yaml
     from training.launch.hardware import Hardware
     from training.launch.preflight import Request, preflight
     from training.launch.progress import outcome
     from training.launch.supervisor import supervise
 
-    overrides = dict(parse_override(text, "KEY=VALUE, such as lr=3e-4") for text in options.set)
+    overrides = overrides_of(options)
     overrides |= {key: value for key in ("steps", "tokens") if (value := getattr(options, key)) is not None}
     preset = options.preset or (DEFAULT_PRESET if options.model is None else None)
     settings = load_settings(options.stage, preset, overrides)
@@ -65,22 +69,20 @@ def run_stage(options: Namespace) -> None:
     request = Request(
         options.stage, settings, options.data, options.out, options.model, ranks, options.offline, options.yes
     )
+    if options.stage in REWARDED:
+        request = dataclasses.replace(request, reward=options.reward, judge=judge_option.judge_of(options))
     job = preflight(request, hardware)
     if options.dry_run:
         print(*(f"# {line}" for line in job.summary), to_yaml(job.settings).decode(), sep="\n", end="")
         return
     finished = job.nothing_to_do()
     if leads:
-        _say(finished or "\n".join(job.summary))
+        say(finished or "\n".join(job.summary))
     if not finished and under_torchrun:
         from training.launch.rank import train_under_torchrun
 
-        train_under_torchrun(job, _say)
+        train_under_torchrun(job, say)
     elif not finished:
-        supervise(job, _say)
+        supervise(job, say)
     if leads and (record := job.finished_record()):
         print(f"{outcome(record)}\nThe model is in {job.model_folder}")
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

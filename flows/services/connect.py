@@ -25,9 +25,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NU
 def connected(workers: int) -> Iterator[Callable[[], None]]:
     """Gives a check that raises once our own Ray has died, as its tasks would wait for ever."""
     with contextlib.ExitStack() as stack:
-        bypass_proxies()
-        password = f"crawlmill:{secrets.token_hex(16)}"
-        prefect = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(_start_prefect(password))
+        prefect, password = _own_prefect(stack)
         user_has_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         ray = (
             None
@@ -40,6 +38,25 @@ def connected(workers: int) -> Iterator[Callable[[], None]]:
             stack.enter_context(_ray_connection(ray))
         stack.enter_context(prefect_connection(prefect, password))
         yield ray.check if ray else lambda: None
+
+
+@contextlib.contextmanager
+def connected_to_prefect() -> Iterator[None]:
+    """For a flow that has no use for Ray."""
+    with contextlib.ExitStack() as stack:
+        prefect, password = _own_prefect(stack)
+        import flows.curation  # noqa: F401
+
+        with prefect_connection(prefect, password):
+            yield
+
+
+def _own_prefect(stack: contextlib.ExitStack) -> tuple[Service | None, str]:
+    bypass_proxies()
+    password = f"crawlmill:{secrets.token_hex(16)}"
+    return None if os.environ.get("PREFECT_API_URL") else stack.enter_context(
+        _start_prefect(password)
+    ), password
 
 
 def use_users_home() -> None:

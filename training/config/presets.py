@@ -10,28 +10,40 @@ from ruamel.yaml import YAML
 from core.config import unknown_name, user_path
 from core.errors import UsageError
 from core.user_yaml import read_yaml, spelling
-from training.config.settings import SETTINGS, TrainSettings
+from training.config.rl_settings import GrpoSettings, PpoSettings, SampleSettings
+from training.config.settings import DpoSettings, PretrainSettings, RewardSettings, SftSettings, TrainSettings
 
+SETTINGS: dict[str, type[TrainSettings]] = {
+    kind.stage: kind
+    for kind in (PretrainSettings, SftSettings, RewardSettings, DpoSettings, PpoSettings, GrpoSettings)
+}
+SECTIONS = (*SETTINGS, SampleSettings.stage)
 BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("data/*.yaml")}
 LENGTHS = ("steps", "tokens", "epochs")  # a later one of these replaces any earlier one
 DEEPEST_SETTING = 3  # as model.rope_scaling.factor
-LAYOUT = (
-    "A preset has `pretrain:`, `sft:` and `dpo:` with settings below them, and may name a `base:` preset."
-)
+LAYOUT = "A preset has stages such as `pretrain:` or `sft:` with settings below them, and may name a `base:`."
 
 
 def load_settings(stage: str, preset: str | None, overrides: Mapping[str, Any]) -> TrainSettings:
     """The keys of `overrides` are dotted, with or without the stage in front."""
+    return SETTINGS[stage].parse(_values(stage, preset, overrides), stage)
+
+
+def load_sample_settings(preset: str | None, overrides: Mapping[str, Any]) -> SampleSettings:
+    return SampleSettings.parse(_values(SampleSettings.stage, preset, overrides), SampleSettings.stage)
+
+
+def _values(stage: str, preset: str | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     values = _read(preset, stage) if preset else {}
     changes: dict[str, Any] = {}
     for key, value in overrides.items():
         for step in reversed(spelling(key).removeprefix(f"{stage}.").split(".")):
             value = {step: value}
         changes = _merged(changes, _spelled(value))
-    return SETTINGS[stage].parse(_changed(values, changes), stage)
+    return _changed(values, changes)
 
 
-def to_yaml(settings: TrainSettings) -> bytes:
+def to_yaml(settings: TrainSettings | SampleSettings) -> bytes:
     """With every default spelled out. It is a valid preset itself."""
     stream = io.BytesIO()
     YAML(typ="rt").dump({settings.stage: settings.model_dump(mode="json")}, stream)
@@ -46,8 +58,8 @@ def _read(preset: str, stage: str) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise UsageError(f"{path} holds no settings. {LAYOUT}")
     sections = {spelling(key): value for key, value in document.items()}
-    for key in sections.keys() - {"base", *SETTINGS}:
-        raise UsageError(f"{path}: {unknown_name('key', key, ['base', *SETTINGS])} {LAYOUT}")
+    for key in sections.keys() - {"base", *SECTIONS}:
+        raise UsageError(f"{path}: {unknown_name('key', key, ['base', *SECTIONS])} {LAYOUT}")
     if not isinstance(values := sections.get(stage) or {}, dict):
         raise UsageError(f"{path}: the settings of '{stage}' are not `key: value` pairs. {LAYOUT}")
     base = sections.get("base")

@@ -1,4 +1,4 @@
-"""Every setting of pretraining, SFT and DPO."""
+"""Every setting of the stages that learn from stored data."""
 
 import itertools
 import re
@@ -151,6 +151,10 @@ class SftSettings(ChatSettings):
     stage = "sft"
 
 
+class RewardSettings(ChatSettings):
+    stage = "reward"
+
+
 class DpoSettings(ChatSettings):
     """Llama 3's values."""
 
@@ -159,8 +163,3 @@ class DpoSettings(ChatSettings):
     beta: float = Field(0.1, gt=0, description="how hard the reference holds the model")
     nll_weight: float = Field(0.2, ge=0, description="of the chosen answers' mean cross-entropy")
     mask_format_tokens: bool = Field(True, description="leave end-of-turn tokens out of the loss")
-
-
-SETTINGS: dict[str, type[TrainSettings]] = {
-    kind.stage: kind for kind in (PretrainSettings, SftSettings, DpoSettings)
-}

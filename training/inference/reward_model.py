@@ -1,6 +1,6 @@
 """Score whole chats with a reward model, through its own tokenizer and template."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -29,7 +29,7 @@ class RewardModel:
         return cls(*load_model(name, offline, device, reward=True))
 
     @torch.no_grad()
-    def score(self, chats: Sequence[Messages]) -> list[float | None]:
+    def score(self, chats: Sequence[Messages], beat: Callable[[], None] = lambda: None) -> list[float | None]:
         """None for a chat that its context cannot hold, or that its template refuses."""
         device, encoded = self.model.embed_tokens.weight.device, [self._encode(chat) for chat in chats]
         readable = {place: ids for place, ids in enumerate(encoded) if ids is not None}
@@ -41,6 +41,7 @@ class RewardModel:
             if not found.isfinite().all():
                 raise RunError("the reward model's scores are not finite. Choose another.")
             scores |= zip(places, found.tolist(), strict=True)
+            beat()
         return [scores.get(place) for place in range(len(chats))]
 
     def _encode(self, chat: Messages) -> np.ndarray | None:

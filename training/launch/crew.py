@@ -154,6 +154,13 @@ def fork_server() -> ForkServerContext:
     return context
 
 
+def end_with_parent() -> None:
+    """For a thread. However the parent ends, `kill -9` included."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def rank_environment(rank: int, ranks: int, interface: str | None = LOOPBACK) -> dict[str, str]:
     """The user's own choice of interface stands."""
     place = {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(ranks)}

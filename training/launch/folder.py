@@ -48,7 +48,7 @@ def check_folder(out: Path, identity: dict[str, Any]) -> None:
         for name in (Manifest.file_name, CONFIG_FILE, *OVERWRITTEN):
             if (out / name).exists():
                 raise UsageError(f"{out} has a {name} that no training run wrote. Choose another --out.")
-    elif saved and (change := _change(plan["identity"], identity)):
+    elif saved and (change := difference(plan["identity"], identity)):
         raise UsageError(
             f"{out} holds another run: {change}. Repeat its command to resume it, choose another --out, "
             "or delete the folder."
@@ -59,7 +59,7 @@ def check_folder(out: Path, identity: dict[str, Any]) -> None:
 def claimed(job: Job) -> Iterator[None]:
     with Lease(UPath(job.out / LEASE)):
         check_folder(job.out, job.identity)
-        if (plan := _stored_plan(job.out)) and _change(plan["identity"], job.identity):
+        if (plan := _stored_plan(job.out)) and difference(plan["identity"], job.identity):
             (job.out / EVENTS_FILE).unlink(missing_ok=True)  # of a run that saved nothing
         plan = {
             "format_version": FORMAT_VERSION,
@@ -88,12 +88,12 @@ def _stored_plan(out: Path) -> dict[str, Any] | None:
     return plan if isinstance(plan, dict) and {"format_version", "identity"} <= plan.keys() else None
 
 
-def _change(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> str | None:
+def difference(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> str | None:
     """Only stored keys count, so that a setting added in a later version does not strand a checkpoint."""
     for key, old in stored.items():
         new = wanted.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            if change := _change(old, new, f"{prefix}{key}."):
+            if change := difference(old, new, f"{prefix}{key}."):
                 return change
         elif old != new:
             return f"its {prefix}{key} was {reprlib.repr(old)}, and is now {reprlib.repr(new)}"

@@ -1,20 +1,8 @@
 """Check a stage's data, and work out what training on it implies."""
 
-import hashlib
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from upath import UPath
-
-from core import storage
 from core.config import user_path
 from core.errors import UsageError
 from core.manifest import Manifest
@@ -22,19 +10,18 @@ from core.shards import ANNEALING, TRAIN, VALIDATION
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import DataUsed
 from training.config.schedule import Schedule
-from training.config.settings import ChatSettings, DpoSettings, PretrainSettings
-from training.data.examples import write_examples
+from training.config.settings import PretrainSettings
 from training.data.lineage import describe_run, unique_tokens
-from training.data.sources import ExampleSource, Source, TokenSource
+from training.data.sources import Source, TokenSource
 from training.data.stream import TokenStream
-from training.launch.job import WORK_FOLDER
+from training.rl.prompts import PromptSource
 
 MOST_EPOCHS = 4  # further repeats add little (Muennighoff et al. 2023)
 
 
 @dataclass(frozen=True)
 class Inputs:
-    source: Source
+    source: Source | PromptSource
     schedule: Schedule
     used: list[DataUsed]
     longest: int  # tokens of a row or an example, which one pass must hold
@@ -58,14 +45,14 @@ def annealing_data(name: str) -> tuple[Path, str]:
 
 def token_inputs(folder: Path, settings: PretrainSettings, tokenizer: Tokenizer | None, yes: bool) -> Inputs:
     """`tokenizer` is the starting model's."""
-    main = annealing = _checked_stream(folder, settings.seed)
+    main = annealing = checked_stream(folder, settings.seed)
     if settings.anneal and settings.anneal.data:
         run, split = annealing_data(settings.anneal.data)
-        annealing = _checked_stream(run, settings.seed, split)
+        annealing = checked_stream(run, settings.seed, split)
     if annealing.tokenizer.fingerprint != main.tokenizer.fingerprint:
-        raise _other_tokenizer(annealing.folder, f"that of {folder}", f"{folder}/tokenizer")
+        raise other_tokenizer(annealing.folder, f"that of {folder}", f"{folder}/tokenizer")
     if tokenizer and not tokenizer.reads_shards_of(main.tokenizer.fingerprint):
-        raise _other_tokenizer(folder, "the model's", "MODEL")
+        raise other_tokenizer(folder, "the model's", "MODEL")
 
     allowed = MOST_EPOCHS * unique_tokens(folder)
     schedule = Schedule.of_tokens(settings, settings.tokens or settings.budget_tokens or main.tokens)
@@ -102,59 +89,7 @@ def token_inputs(folder: Path, settings: PretrainSettings, tokenizer: Tokenizer 
     return Inputs(source, schedule, used, schedule.longest, schedule.longest, largest_step, summary)
 
 
-@contextmanager
-def chat_inputs(file: Path, settings: ChatSettings, tokenizer: Tokenizer, out: Path) -> Iterator[Inputs]:
-    """The tokenized examples enter `out` only if the caller's checks pass too."""
-    with tempfile.TemporaryDirectory(prefix="crawlmill-") as scratch:
-        staged = Path(scratch) / "examples.arrow"
-        counts = write_examples(
-            cast(Literal["sft", "dpo"], settings.stage),
-            file,
-            tokenizer,
-            staged,
-            max_length=settings.sequence_length,
-            max_bad_rows=settings.max_bad_rows,
-            mask_format_tokens=not isinstance(settings, DpoSettings) or settings.mask_format_tokens,
-        )
-        table = pa.ipc.open_file(pa.memory_map(str(staged))).read_all()
-        lengths = table["tokens"].to_numpy()
-        held = table["prompt_hash"].to_numpy() / 2.0**64 < settings.validation_share
-        train, held_out = np.flatnonzero(~held), np.flatnonzero(held)
-        if not len(train):
-            raise UsageError(f"every prompt of {file} is held out. Lower validation_share, or add rows.")
-        with staged.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
-        stored = out / WORK_FOLDER / f"examples-{digest}.arrow"
-
-        tokens = int(lengths[train].sum())
-        schedule = Schedule.of_examples(settings, len(train), tokens)
-        epochs = schedule.amount() / len(train)
-        used = DataUsed(
-            path=str(file),
-            fingerprint=digest,
-            tokens=round(epochs * tokens),
-            epochs=epochs,
-            rows=counts.rows,
-            kept=counts.kept,
-            cut=counts.cut,
-            dropped=counts.dropped,
-        )
-        dropped = "".join(f", {count:,} dropped ({reason})" for reason, count in counts.dropped.items())
-        cut = f" {counts.cut:,} are cut to sequence_length." if counts.cut else ""
-        summary = [
-            f"{file} has {counts.rows:,} rows: {len(train):,} to train on, "
-            f"{len(held_out):,} held out{dropped}.{cut}",
-            f"About {used.tokens:,} tokens are {epochs:,.2f} epochs.",
-        ]
-        source, longest = ExampleSource(stored, train, held_out, settings.seed), int(lengths.max())
-        context = pc.max(pc.list_value_length(pc.list_flatten(table["input_ids"]))).as_py()
-        yield Inputs(source, schedule, [used], longest, context, longest * settings.batch_size, summary)
-        if not stored.exists() or stored.stat().st_size != staged.stat().st_size:
-            with staged.open("rb") as stream, storage.create(UPath(stored)) as copy:
-                shutil.copyfileobj(stream, copy)
-
-
-def _checked_stream(folder: Path, seed: int, split: str = TRAIN) -> TokenStream:
+def checked_stream(folder: Path, seed: int, split: str = TRAIN) -> TokenStream:
     stream = TokenStream(folder, split, seed)
     stream.verify()
     if not stream.tokens:
@@ -163,7 +98,7 @@ def _checked_stream(folder: Path, seed: int, split: str = TRAIN) -> TokenStream:
     return stream
 
 
-def _other_tokenizer(folder: Path, wanted: str, name: str) -> UsageError:
+def other_tokenizer(folder: Path, wanted: str, name: str) -> UsageError:
     return UsageError(
         f"the shards of {folder} come from another tokenizer than {wanted}. "
         f"Curate them again with --set tokenize.tokenizer={name}."

@@ -15,7 +15,8 @@ from training.config.schedule import Schedule, Stretch
 from training.config.settings import TrainSettings
 from training.data.sources import Source
 from training.launch.hardware import Hardware
-from training.model.shape import Shape
+from training.model.shape import Shape, ValueShape
+from training.rl.prompts import PromptSource
 
 WORK_FOLDER = "work"
 CARD_SETTINGS = ("watts", "kg_co2_per_kwh", "intended_use", "excluded_use")
@@ -30,7 +31,7 @@ class Job:
     tokenizer: Tokenizer
     base_name: str | None
     base_folder: Path | None  # None starts from random weights
-    source: Source
+    source: Source | PromptSource
     schedule: Schedule
     data: list[DataUsed]
     identity: dict[str, Any]  # all that decides the result
@@ -48,7 +49,9 @@ class Job:
 
     @property
     def final_shape(self) -> Shape:
-        return self.shape_in(self.schedule.stretches[-1])
+        """Of the saved model, which has no value head."""
+        shape = self.shape_in(self.schedule.stretches[-1])
+        return shape.with_heads(Shape) if isinstance(shape, ValueShape) else shape
 
     def shape_in(self, stretch: Stretch) -> Shape:
         return self.shape.model_copy(update={"rope_theta": stretch.rope_theta or self.shape.rope_theta})

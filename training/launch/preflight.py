@@ -1,5 +1,6 @@
 """Everything that can be checked before a device is taken."""
 
+import dataclasses
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,21 @@ from core.errors import UsageError
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import STAGE_NAMES
 from training.accounts.trackers import check_trackers
+from training.config.rl_settings import SAMPLING_OPERATIONS, RlSettings
 from training.config.settings import ChatSettings, Operations, PretrainSettings, TrainSettings
+from training.launch.chat_inputs import chat_inputs, prompt_inputs
 from training.launch.folder import check_folder
 from training.launch.hardware import Hardware
-from training.launch.inputs import Inputs, chat_inputs, local_path, token_inputs
+from training.launch.inputs import Inputs, local_path, token_inputs
 from training.launch.job import Job, read_record
 from training.launch.memory import Memory, fit_micro_batch, gigabytes
-from training.model.hub_config import locate_model, model_fingerprint, read_shape
-from training.model.shape import Shape
+from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
+from training.model.shape import RewardShape, Shape, ValueShape
+from training.rl.footprint import held_bytes
+from training.rl.grading import Judge, Rewards
+from training.rl.prompts import PromptSource, check_chats
+
+HEADS = {"reward": RewardShape, "ppo": ValueShape}
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Request:
     ranks: int | None = None
     offline: bool = False
     yes: bool = False
+    reward: str | None = None  # this and the next score the answers of PPO and GRPO
+    judge: Judge | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,9 @@ class _Base:
 def preflight(request: Request, hardware: Hardware, start_from: Job | None = None) -> Job:
     """`start_from` is the stage before, which need not have run yet."""
     out, data = local_path(str(request.out), "--out"), local_path(str(request.data), "--data")
-    ranks = _ranks(request, hardware)
+    ranks = ranks_on(hardware, request.ranks)
+    if ranks % (request.settings.shard_ranks or 1):
+        raise UsageError(f"shard_ranks ({request.settings.shard_ranks}) must divide the {ranks} rank(s).")
     settings = _resolved(request.settings, hardware)
     check_trackers(settings.trackers)
     base = _base(request, start_from)
@@ -58,20 +70,33 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
             assert isinstance(settings, ChatSettings)
             if base is None:
                 raise UsageError(f"{STAGE_NAMES[settings.stage]} starts from a model. Name one with --model.")
-            tokenizer, shape = base.tokenizer.for_chat(), base.shape
-            inputs = stack.enter_context(chat_inputs(data, settings, tokenizer, out))
+            tokenizer, shape = (
+                base.tokenizer.for_chat(),
+                base.shape.with_heads(HEADS.get(settings.stage, Shape)),
+            )
+            if isinstance(settings, RlSettings):
+                check_chats(base.name, base.tokenizer)
+                rewards = Rewards.of(settings.rewards, request.reward, request.judge, request.offline)
+                inputs = stack.enter_context(prompt_inputs(data, settings, tokenizer, out, rewards))
+            else:
+                inputs = stack.enter_context(chat_inputs(data, settings, tokenizer, out))
         if shape is None:
             raise UsageError("the preset has no `model` and no `base`. Give one, or start from a --model.")
         shape = _grown(shape, tokenizer, inputs)
         identity = _identity(settings, inputs, base)
         check_folder(out, identity)
         memory = Memory.of(shape, settings, hardware, ranks)
+        if isinstance(settings, RlSettings):
+            held = held_bytes(shape, settings, rewards, inputs.longest, ranks)
+            sharing = (hardware.node_ranks or ranks) if hardware.kind == "cpu" else 1
+            memory = dataclasses.replace(memory, fixed=memory.fixed + sharing * held)
         tokens = fit_micro_batch(memory, settings, hardware, inputs.longest, -(-inputs.step_tokens // ranks))
     spread = f" over {hardware.nodes} nodes" if hardware.nodes > 1 else ""
     whose = "each" if hardware.kind == "cuda" else "a node's" if spread else "the"
+    active = f" ({shape.active_parameters:,} active)" if shape.experts else ""
     summary = [
-        f"{STAGE_NAMES[settings.stage]}: {shape.parameters:,} parameters, {inputs.schedule.steps:,} steps, "
-        f"{ranks} rank(s) on {hardware.name}{spread}, {settings.precision}.",
+        f"{STAGE_NAMES[settings.stage]}: {shape.parameters:,} parameters{active}, "
+        f"{inputs.schedule.steps:,} steps, {ranks} rank(s) on {hardware.name}{spread}, {settings.precision}.",
         *inputs.summary,
         f"With {tokens:,} tokens in a pass it needs about {gigabytes(memory.at(tokens))} "
         f"of {whose} {gigabytes(hardware.memory)}.",
@@ -93,14 +118,12 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
     )
 
 
-def _ranks(request: Request, hardware: Hardware) -> int:
-    ranks = request.ranks if request.ranks is not None else hardware.count if hardware.kind == "cuda" else 1
+def ranks_on(hardware: Hardware, asked: int | None) -> int:
+    ranks = asked if asked is not None else hardware.count if hardware.kind == "cuda" else 1
     if ranks < 1:
         raise UsageError(f"--ranks takes a whole number from 1 up, not {ranks}.")
     if hardware.kind == "cuda" and ranks > hardware.count:
         raise UsageError(f"--ranks {ranks} needs as many GPUs, and there are {hardware.count} here.")
-    if ranks % (request.settings.shard_ranks or 1):
-        raise UsageError(f"shard_ranks ({request.settings.shard_ranks}) must divide the {ranks} rank(s).")
     return ranks
 
 
@@ -121,6 +144,8 @@ def _base(request: Request, earlier: Job | None) -> _Base | None:
         return None
     folder = locate_model(str(request.model), request.offline)
     shape, record = read_shape(folder), read_record(folder)
+    if request.stage != "reward":
+        check_kind(folder, shape, reward=False)
     found = model_fingerprint(folder)
     if record and record.stages[-1].model_fingerprint == found:
         found = record.stages[-1].fingerprint  # by which the flow knew it before it was trained
@@ -145,7 +170,10 @@ def _grown(shape: Shape, tokenizer: Tokenizer, inputs: Inputs) -> Shape:
 
 def _identity(settings: TrainSettings, inputs: Inputs, base: _Base | None) -> dict[str, Any]:
     """Data and models count by content, so they may move between attempts."""
-    values = settings.model_dump(mode="json", exclude={*Operations.model_fields, "max_bad_rows"})
+    left_out = dict.fromkeys((*Operations.model_fields, "max_bad_rows", "pretrain_data"), True)
+    values = settings.model_dump(mode="json", exclude=left_out | SAMPLING_OPERATIONS)
+    if isinstance(inputs.source, PromptSource):
+        values |= inputs.source.rewards.identity
     if values.get("anneal"):
         del values["anneal"]["data"]
     return {

@@ -16,7 +16,8 @@ class Progress:
 
     def line(self, metrics: dict[str, Any], now: float) -> str | None:
         """Now and then, and for each validation."""
-        validated = "validation_loss" in metrics
+        judged_by = "reward" if "answers_sampled" in metrics else "loss"
+        validated = f"validation_{judged_by}" in metrics
         if "skipped" in metrics or (now < self._shown_at + SECONDS_BETWEEN_LINES and not validated):
             return None
         self._shown_at = now
@@ -24,10 +25,10 @@ class Progress:
         left = timedelta(seconds=round((self.steps - step) * metrics["batch_tokens"] / rate))
         parts = [
             f"step {step:,} of {self.steps:,}",
-            f"loss {metrics['loss']:.3f}",
+            f"{judged_by} {metrics[judged_by]:.3f}" if judged_by in metrics else "no answer was scored",
             f"{rate:,.0f} tokens/s",
             metrics["mfu"] and f"MFU {metrics['mfu']:.1%}",
-            f"validation loss {metrics['validation_loss']:.3f}" if validated else None,
+            f"validation {judged_by} {metrics[f'validation_{judged_by}']:.3f}" if validated else None,
             f"{left} left",
         ]
         return ", ".join(filter(None, parts))
@@ -37,6 +38,7 @@ def outcome(record: TrainingRecord) -> str:
     stage = record.stages[-1]
     shown = {name: stage.validation[name] for name in ("loss", "accuracy") if name in stage.validation}
     measures = "".join(f" Validation {name} {value:.3f}." for name, value in shown.items())
+    measures += _rewarded(stage.validation, stage.answers)
     usage = stage.usage
     share, elapsed = usage.useful_seconds / usage.elapsed_seconds, round(usage.elapsed_seconds)
     return (
@@ -44,3 +46,19 @@ def outcome(record: TrainingRecord) -> str:
         f"{measures} {usage.interruptions} interruption(s); "
         f"effective training time {share:.0%} of {timedelta(seconds=elapsed)}."
     )
+
+
+def _rewarded(held_out: dict[str, float], answers: dict[str, int]) -> str:
+    parts = []
+    if {"reward", "reward_before"} <= held_out.keys():
+        error = f" ± {held_out['reward_error']:.3f}" if "reward_error" in held_out else ""
+        parts.append(
+            f"Held-out reward {held_out['reward']:.3f}{error}, from {held_out['reward_before']:.3f}."
+        )
+    if "alignment_tax" in held_out:
+        parts.append(f"Alignment tax {held_out['alignment_tax']:+.3f} nats a token of held-out text.")
+    if answers:
+        parts.append(f"Answers: {', '.join(f'{count:,} {fate}' for fate, count in answers.items())}.")
+        if answers.get("equal_rewards", 0) + answers.get("unscored", 0) == answers["sampled"]:
+            parts.append("No answer beat another to the same prompt, so there was nothing to learn.")
+    return "".join(f" {part}" for part in parts)

@@ -6,7 +6,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
-from multiprocessing import parent_process
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,7 +14,7 @@ import torch
 from core.errors import CrawlmillError, RunError
 from training.accounts.journal import Journal
 from training.accounts.trackers import open_trackers
-from training.launch.crew import Meeting
+from training.launch.crew import Meeting, end_with_parent
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
 from training.launch.progress import Progress
@@ -42,7 +41,7 @@ def train_supervised(job: Job, environment: dict[str, str], meeting: str | Meeti
     """Its last message is `finished`, `stopped`, `refused` (a restart would not help) or `crashed`."""
     os.environ.clear()  # the fork server's is that of an earlier moment
     os.environ.update(environment)
-    threading.Thread(target=_end_with_supervisor, daemon=True).start()
+    threading.Thread(target=end_with_parent, daemon=True).start()
     torch.set_num_threads(job.threads)
     try:
         with joined(job.hardware.kind, meeting, job.settings.hang_seconds + SECONDS_TO_START) as world:
@@ -83,10 +82,3 @@ def train_rank(job: Job, world: World, send: Callable[[str, str], None]) -> bool
             ) from None
     world.wait_for_all()
     return finished
-
-
-def _end_with_supervisor() -> None:
-    """However it ends, `kill -9` included."""
-    if supervisor := parent_process():
-        supervisor.join()
-        os._exit(1)

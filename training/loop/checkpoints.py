@@ -1,6 +1,7 @@
 """Sharded checkpoints, written in the background. The record comes last, so only a whole one has it."""
 
 import shutil
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -26,12 +27,12 @@ class Checkpoints:
         self._sealer = ThreadPoolExecutor(1)
         self._pending: Future[None] | None = None
 
-    def save(self, tensors: Tensors, state: RunState) -> None:
-        """Returns once the tensors are copied to the host."""
+    def save(self, tensors: Tensors, state: RunState, files: Mapping[str, bytes] = {}) -> None:
+        """Returns once the tensors are copied to the host. The leader's `files` go beside them."""
         self.wait()
         folder = checkpoint_folder(self.out, state.step)
         writing = dcp.async_save(tensors, checkpoint_id=folder, process_group=self._group)
-        self._pending = self._sealer.submit(self._seal, writing, folder, state.model_copy(deep=True))
+        self._pending = self._sealer.submit(self._seal, writing, folder, state.model_copy(deep=True), files)
 
     def wait(self) -> None:
         pending, self._pending = self._pending, None
@@ -56,7 +57,7 @@ class Checkpoints:
             self._remove([later for later in checkpoint_steps(self.out) if later > step])
         self.world.wait_for_all()
 
-    def _seal(self, writing: Any, folder: Path, state: RunState) -> None:
+    def _seal(self, writing: Any, folder: Path, state: RunState, files: Mapping[str, bytes]) -> None:
         try:
             writing.result()
         except dcp.CheckpointException as error:
@@ -65,6 +66,8 @@ class Checkpoints:
             way_out = "Make room there, and repeat the command to resume."
             raise RunError(f"{folder} could not be written: {_cause(error)}. {way_out}") from None
         if self.world.leads:
+            for name, content in files.items():
+                storage.write_bytes(UPath(folder / name), content)
             state.files = {path.name: path.stat().st_size for path in sorted(folder.iterdir())}
             storage.write_bytes(UPath(folder / STATE_FILE), state.model_dump_json().encode())
             self._remove([step for step in checkpoint_steps(self.out) if step <= state.step][: -self.keep])

@@ -22,6 +22,7 @@ from training.loop.run import Run
 from training.loop.sharding import DTYPES
 from training.model.hub_config import model_fingerprint
 from training.model.hub_files import save_model
+from training.model.hub_weights import SCORE
 
 
 def export(run: Run) -> None:
@@ -41,9 +42,10 @@ def export(run: Run) -> None:
     staged = job.out / WORK_FOLDER / "model"
     for folder in (staged, job.model_folder):
         storage.remove(UPath(folder))
-    save_model(
-        staged, trainer.model.shape, trainer.whole_weights(), job.tokenizer, DTYPES[job.settings.precision]
+    kept = (
+        (name, tensor) for name, tensor in trainer.whole_weights() if name != SCORE or job.final_shape.scores
     )
+    save_model(staged, job.final_shape, kept, job.tokenizer, DTYPES[job.settings.precision])
     stages = [*job.lineage(), _stage_record(run, staged, validation, by_group)]
     record = TrainingRecord(crawlmill_version=version("crawlmill"), stages=stages).model_dump_json(indent=2)
     (staged / RECORD_FILE).write_text(record)
@@ -57,6 +59,11 @@ def _stage_record(
     run: Run, saved: Path, validation: dict[str, float], by_group: dict[str, float]
 ) -> StageRecord:
     job, state, attempts = run.job, run.state, run.journal.attempts()
+    data = list(job.data)
+    if state.answers:  # whose lengths the preflight could not know
+        data[0] = data[0].model_copy(
+            update={"tokens": max(0, state.tokens - sum(d.tokens for d in data[1:]))}
+        )
     return StageRecord(
         stage=job.settings.stage,
         fingerprint=job.fingerprint,
@@ -64,12 +71,13 @@ def _stage_record(
         finished=datetime.now(UTC).date().isoformat(),
         base_model=job.base_name,
         settings=job.settings.model_dump(mode="json"),
-        parameters=job.shape.parameters,
+        parameters=job.final_shape.parameters,
+        active_parameters=job.final_shape.active_parameters if job.shape.experts else None,
         context=job.shape.context,
         steps=state.step,
         skipped_steps=state.step - state.updates,
         tokens=state.tokens,
-        data=job.data,
+        data=data,
         usage=Usage(
             device=job.hardware.name,
             ranks=job.ranks,
@@ -81,4 +89,5 @@ def _stage_record(
         ),
         validation=validation,
         validation_by_group=by_group,
+        answers=state.answers,
     )

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,22 +13,19 @@ from torch import Tensor
 from training.accounts.devices import peak_flops
 from training.accounts.journal import Journal
 from training.config.schedule import Step
-from training.config.settings import DpoSettings, TrainSettings
+from training.config.settings import DpoSettings
 from training.data.batch import Batch
 from training.data.sources import ExampleSource, Share
 from training.launch.job import WORK_FOLDER, Job
 from training.loop import passes
 from training.loop.checkpoints import Checkpoints, Tensors
 from training.loop.guard import SKIPS_BEFORE_ROLLBACK, Guard, steps_to_drop
-from training.loop.reader import Reader
-from training.loop.state import RunState, checkpoint_steps, whole_checkpoints
+from training.loop.methods import feed_of, objective_of
+from training.loop.state import RunState, checkpoint_folder, checkpoint_steps, whole_checkpoints
 from training.loop.trainer import Gradient, Trainer
 from training.loop.world import World, peak_memory
 from training.model.hub_files import stored_rows
 from training.model.weights import fill, random_rows
-from training.objectives import Objective
-from training.objectives.dpo import dpo_loss
-from training.objectives.next_token import next_token_loss
 
 DOCUMENTS_SHOWN = 3  # in the terminal; events.jsonl has them all
 
@@ -46,13 +42,13 @@ class Watcher:
 class Run:
     def __init__(self, job: Job, world: World, watcher: Watcher) -> None:
         self.job, self.settings, self.world, self.watcher = job, job.settings, world, watcher
-        self.trainer = Trainer(job.shape, job.settings, objective_of(job.settings), world, watcher.beat)
+        self.trainer = Trainer(job.shape, job.settings, objective_of(job), world, watcher.beat)
         self.checkpoints = Checkpoints(job.out, job.settings.keep_checkpoints, world)
         self.journal = Journal(job.out)
         self.share = Share(world.rank, world.size, job.settings.micro_batch_tokens or 1)
         self.state = RunState()
         self.average: dict[str, Tensor] = {}
-        self._reader = Reader(job.source, job.schedule, self.share)
+        self.feed = feed_of(job, self.trainer, self.share)
 
     def resume(self) -> None:
         whole, found = self.world.from_leader(
@@ -95,7 +91,7 @@ class Run:
                 self.watcher.log(metrics)
             stopping = bool(self.world.max(stop.is_set()))
             if stopping or step.number % self.settings.checkpoint_every == 0 or step.number == last:
-                self.checkpoints.save(self._tensors(), self.state)
+                self.checkpoints.save(self._tensors(), self.state, self.feed.files())
             self.checkpoints.raise_if_failed()
         self.checkpoints.wait()
         if self.state.step < last and self.world.leads:
@@ -103,10 +99,7 @@ class Run:
         return self.state.step == last
 
     def validate(self) -> dict[str, float]:
-        length = self._enter(self.job.schedule.step(self.state.step))
-        return self.trainer.measure(
-            self.job.source.validation(length, self.settings.validation_tokens, self.share)
-        )
+        return self.feed.validate(self.state, self._enter(self.job.schedule.step(self.state.step)))
 
     def take(self, step: Step) -> dict[str, Any]:
         state, started = self.state, time.perf_counter()
@@ -115,8 +108,8 @@ class Run:
             state.guard = Guard()  # other data or another length has other statistics
         if any(first <= step.number <= last for first, last in state.dropped):
             return {"step": step.number, "loss": None, "tokens": state.tokens, "skipped": "rolled back"}
-        length, batches = self._enter(step), self._reader.batches(step.number)
-        gradient = self._gradient(batches)
+        length, batches = self._enter(step), self.feed.batches(step.number)
+        fed, gradient = self.feed.account(state), self._gradient(batches)
         loss, counts = gradient.measures["loss"], gradient.counts
         flops = counts.tokens * self.job.shape.flops_per_token(counts.attended / counts.tokens)
         if fault := state.guard.fault(loss, gradient.norm, self.settings.spike_sigmas):
@@ -133,6 +126,7 @@ class Run:
         return {
             "step": step.number,
             **gradient.measures,
+            **fed,
             "tokens": state.tokens,
             "tokens_per_second": counts.tokens / seconds,
             "mfu": peak and flops / (seconds * self.world.size * peak),
@@ -182,7 +176,7 @@ class Run:
         """Spikes may be the data's doing. Then the last batch that was accepted still has its usual loss."""
         if "spike" not in fault:
             return True
-        measures = self.trainer.measure(self._reader.batches(self.state.step - SKIPS_BEFORE_ROLLBACK))
+        measures = self.trainer.measure(self.feed.batches(self.state.step - SKIPS_BEFORE_ROLLBACK))
         return self.state.guard.fault(measures.get("loss", 0), 0, self.settings.spike_sigmas) is not None
 
     def _fault_of_last_weights(self) -> str | None:
@@ -190,7 +184,7 @@ class Run:
         guard = self.state.guard
         if not 0 < guard.skips_in_a_row < self.state.step:
             return None
-        gradient = self._gradient(self._reader.batches(self.state.step - guard.skips_in_a_row))
+        gradient = self._gradient(self.feed.batches(self.state.step - guard.skips_in_a_row))
         return guard.fault(gradient.measures["loss"], gradient.norm, self.settings.spike_sigmas)
 
     def _accept_new_level(self) -> None:
@@ -221,6 +215,7 @@ class Run:
             self.checkpoints.load(self._tensors(), state.step)
         else:
             self._first_weights()
+        self.feed.restore(state, checkpoint_folder(self.job.out, state.step))
         if self.world.leads:
             self.journal.rewind(state.step)
         self.watcher.beat()
@@ -245,9 +240,3 @@ class Run:
         if self.world.leads:
             self.journal.event(name, **details)
             self.watcher.say(message)
-
-
-def objective_of(settings: TrainSettings) -> Objective:
-    if isinstance(settings, DpoSettings):
-        return partial(dpo_loss, beta=settings.beta, nll_weight=settings.nll_weight)
-    return partial(next_token_loss, compiled=bool(settings.compile))

@@ -21,6 +21,8 @@ class RunState(pydantic.BaseModel):
     useful_seconds: float = 0
     averaged: int = 0  # sets of weights in the running average
     dropped: list[tuple[int, int]] = []  # first and last steps that rollbacks leave out
+    answers: dict[str, int] = {}  # in PPO and GRPO, by fate
+    baseline: dict[str, float] = {}  # there too: how the first weights did on held-out data
     guard: Guard = Guard()
     loss_scale: LossScale = LossScale()
     files: dict[str, int] = {}  # the checkpoint's, with their sizes

@@ -10,11 +10,19 @@ export const kind = "training";
 
 // A chart appears once the run has logged its metric.
 const CHARTS = [
+  ["Reward", "reward", format.measure],
   ["Loss", "loss", format.measure],
   ["Tokens a second", "tokens_per_second", format.compact],
   ["MFU", "mfu", format.percent],
-  ["DPO margin", "margin", format.measure],
+  ["Preference margin", "margin", format.measure],
   ["Preference accuracy", "accuracy", format.percent],
+  ["KL from the first weights", "kl", format.measure],
+  ["Tokens of an answer", "answer_tokens", format.compact],
+  ["Clipped tokens", "clipped", format.percent],
+  ["Value loss", "value_loss", format.measure],
+  ["Loss on pretraining text", "pretrain_loss", format.measure],
+  ["Busiest expert's load, over the mean", "expert_imbalance", format.measure],
+  ["Idle experts", "idle_experts", format.measure],
   ["Learning rate", "lr", (value) => (value ? value.toExponential(1) : "0")],
   ["Gradient norm", "grad_norm", format.measure],
 ];

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from core.errors import UsageError
-from training.config.presets import BUILT_IN, load_settings, to_yaml
-from training.config.settings import SETTINGS, Anneal, Phase
+from training.config.presets import BUILT_IN, SETTINGS, load_settings, to_yaml
+from training.config.rl_settings import SampleSettings
+from training.config.settings import Anneal, Phase
 from training.model.llama import Llama
 from training.model.shape import Shape
 
@@ -91,5 +92,9 @@ def test_a_file_that_is_no_preset_is_named(text, tmp_path):
 
 def test_the_manual_names_every_setting():
     manual = (Path(__file__).parents[3] / "docs" / "training-settings.md").read_text()
-    names = {name for kind in (*SETTINGS.values(), Shape, Phase, Anneal) for name in kind.model_fields}
+    names = {
+        name
+        for kind in (*SETTINGS.values(), SampleSettings, Shape, Phase, Anneal)
+        for name in kind.model_fields
+    }
     assert {name for name in names if not re.search(rf"[`.]{name}`", manual)} == set()

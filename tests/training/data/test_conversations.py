@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -68,7 +69,7 @@ DIALOGUE = "\n\nHuman: P\n\nAssistant: O\n\nHuman: Q\n\nAssistant:"
     ],
 )
 def test_pair_layouts(row):
-    assert parse_row("dpo", row) == [[*EARLIER_TURNS, Q, A], [*EARLIER_TURNS, Q, B]]
+    assert parse_row("dpo", row) == [[*EARLIER_TURNS, Q, A], [*EARLIER_TURNS, Q, replace(B, rank=1)]]
 
 
 def test_a_dialogues_answer_may_name_the_assistant():

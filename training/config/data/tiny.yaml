@@ -14,3 +14,7 @@ pretrain:
   validation_tokens: 32768
 sft: {lr: 3e-3, batch_size: 16, epochs: 3, sequence_length: 256}
 dpo: {lr: 5e-4, batch_size: 16, epochs: 2, sequence_length: 256}
+reward: {lr: 1e-3, batch_size: 16, epochs: 1, sequence_length: 256}
+sample: {answers: 8, answer_tokens: 64, sequence_length: 256}
+ppo: {lr: 3e-4, batch_size: 32, epochs: 2, answer_tokens: 64, sequence_length: 256, pretrain_tokens: 1024}
+grpo: {lr: 3e-4, batch_size: 8, answer_tokens: 64, sequence_length: 256}

@@ -1,0 +1,1 @@
+"""Rejection sampling, and the rounds of Llama 3 that are built on it."""
