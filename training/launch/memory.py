@@ -10,6 +10,7 @@ from training.model.shape import Shape
 LARGEST_MICRO_BATCH = {"cpu": 1 << 11, "cuda": 1 << 16}  # tokens; larger ones are no faster
 LOGIT_BYTES = {"cpu": 1 << 27, "cuda": 6 << 30}  # a chunk of the cross-entropy, with its copies
 RUNTIME_BYTES = 1 << 29  # torch itself, or CUDA's context
+ROUTE_BYTES = 40  # the indices and weights of one token at one expert
 SHARE_TO_FILL = 0.8  # when we choose the size, since allocators fragment
 
 
@@ -32,17 +33,26 @@ class Memory:
         being_reduced = (4 + narrow) * (outer + blocks[-1])
         fixed = 4 * copies * shape.parameters // shards + narrow * gathered + being_reduced
 
-        attention = 2 * shape.head_width * (shape.heads + shape.kv_heads)
-        block = 4 * shape.width + attention + 3 * shape.ffn_width
-        if not settings.compile:  # which keeps what a compiled block computes again
-            block += 2 * shape.width + shape.ffn_width
-        kept = shape.width if settings.activation_checkpointing else block
-        per_token = narrow * (shape.layers * kept + 2 * block)
+        saved = [_saved_by_block(shape, layer, settings, narrow) for layer in range(shape.layers)]
+        kept = shape.layers * narrow * shape.width if settings.activation_checkpointing else sum(saved)
+        per_token = kept + 2 * max(saved)
         sharing = (hardware.node_ranks or ranks) if hardware.kind == "cpu" else 1
         return cls(sharing * (fixed + LOGIT_BYTES[hardware.kind] + RUNTIME_BYTES), sharing * per_token)
 
     def at(self, tokens: int) -> int:
         return self.fixed + self.per_token * tokens
+
+
+def _saved_by_block(shape: Shape, layer: int, settings: TrainSettings, narrow: int) -> int:
+    """Bytes of a token's activations, for the backward pass."""
+    eager = not settings.compile  # which keeps what a compiled block computes again
+    values = (4 + 2 * eager) * shape.width + 2 * shape.head_width * (shape.heads + shape.kv_heads)
+    if not (experts := shape.experts_in(layer)):
+        return narrow * (values + (3 + eager) * shape.ffn_width)
+    values += experts.shared * (3 + eager) * experts.ffn_width
+    values += experts.per_token * (shape.width + (3 + 2 * eager) * experts.ffn_width)
+    router = 4 * (experts.count + shape.width * (narrow < 4)) + ROUTE_BYTES * experts.per_token
+    return narrow * values + router
 
 
 def fit_micro_batch(

@@ -31,9 +31,9 @@ def sharded_model(shape: Shape, settings: Operations, world: World) -> Llama:
     reshard = shards > 1 or world.device.type == "cpu"
     for block in model.layers:
         if settings.activation_checkpointing:
-            block.forward = partial(checkpoint, block.forward, use_reentrant=False, preserve_rng_state=False)
+            block.compute = partial(checkpoint, block.compute, use_reentrant=False, preserve_rng_state=False)
         if settings.compile:  # block by block, so that one compilation serves all
-            block.forward = torch.compile(block.forward)
+            block.compute = torch.compile(block.compute)
         fully_shard(block, mesh=mesh, mp_policy=policy, reshard_after_forward=reshard)
     fully_shard(model, mesh=mesh, mp_policy=policy, reshard_after_forward=False)
     return model.to_empty(device=world.device)

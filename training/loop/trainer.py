@@ -16,6 +16,7 @@ from training.config.settings import TrainSettings
 from training.data.batch import Batch, Counts
 from training.loop.sharding import sharded_model
 from training.loop.world import World
+from training.model.balance import balance_measures, counting, move_biases, no_loads
 from training.model.shape import Shape
 from training.model.weights import local
 from training.objectives import Objective
@@ -31,6 +32,7 @@ class Gradient:
     counts: Counts
     layer_norms: dict[str, float]  # from the input to the output
     scale: float  # of the stored gradients; the norms are free of it
+    loads: Tensor | None = None  # each expert's tokens, where there are experts
 
     @property
     def norm(self) -> float:
@@ -48,12 +50,14 @@ class Trainer:
     ) -> None:
         self.settings, self.objective, self.world, self.beat = settings, objective, world, beat
         self.model = sharded_model(shape, settings, world)
-        self.parameters: dict[str, Tensor] = dict(self.model.named_parameters())
+        self._trained: dict[str, Tensor] = dict(self.model.named_parameters())
+        # With the routers' biases, which are saved and averaged too. Every rank holds those whole.
+        self.parameters = self._trained | dict(self.model.named_buffers())
         self._layers: dict[str, list[Tensor]] = {}
-        for name, parameter in self.parameters.items():
+        for name, parameter in self._trained.items():
             layer = ".".join(name.split(".")[: 2 if name.startswith("layers.") else 1])
             self._layers.setdefault(layer, []).append(parameter)
-        matrices, norms = ([p for p in self.parameters.values() if p.dim() == dims] for dims in (2, 1))
+        matrices, norms = ([p for p in self._trained.values() if p.dim() == dims] for dims in (2, 1))
         groups: list[dict[str, Any]] = [{"params": matrices}, {"params": norms, "weight_decay": 0.0}]
         self._optimizer = torch.optim.AdamW(
             groups,
@@ -67,7 +71,7 @@ class Trainer:
     def reset_optimizer(self, updates: int) -> None:
         """Zero moments, ready to be trained or loaded into."""
         self._optimizer.zero_grad()
-        for parameter in self.parameters.values():
+        for parameter in self._trained.values():
             self._optimizer.state[parameter] = {
                 "step": torch.tensor(float(updates), device=self.world.device),
                 **{moment: torch.zeros_like(parameter) for moment in MOMENTS},
@@ -76,23 +80,26 @@ class Trainer:
     def whole_weights(self) -> Iterator[tuple[str, Tensor]]:
         """All that a saved model holds, gathered one tensor at a time. Every rank must read to the end."""
         for name, parameter in self.parameters.items():
-            yield name, cast(DTensor, parameter.detach()).full_tensor()
+            held = parameter.detach()
+            yield name, held.full_tensor() if isinstance(held, DTensor) else held.clone()
             self.beat()
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
         """What a checkpoint holds, under names that do not depend on torch's own."""
-        state, named = self._optimizer.state, self.parameters.items()
+        state, named = self._optimizer.state, self._trained.items()
         moments = {moment: {name: state[value][moment] for name, value in named} for moment in MOMENTS}
-        return {"weights": {name: value.detach() for name, value in named}, **moments}
+        return {"weights": {name: value.detach() for name, value in self.parameters.items()}, **moments}
 
     def backward(self, batches: Sequence[Batch], scale: float = 1.0) -> Gradient:
         self._optimizer.zero_grad()
         counts, evened = self._counted(batches), self.evened(batches)
         sums: dict[str, Tensor] = {}
+        loads = no_loads(self.model)
         for number, batch in enumerate(evened, 1):
             # With hybrid sharding, the slow link between copies is crossed once a step.
             cast(FSDPModule, self.model).set_requires_all_reduce(number == len(evened))
-            terms = self.objective(self.model, batch.to(self.world.device), counts)
+            with counting(self.model, loads if batch.counts.tokens else None):  # an idle batch is no load
+                terms = self.objective(self.model, batch.to(self.world.device), counts)
             (terms["loss"] * (scale * self.world.size)).backward()  # FSDP averages, and we need the sum
             _add(sums, terms)
             self.beat()
@@ -103,16 +110,20 @@ class Trainer:
         }
         totals = self._over_ranks(sums | squares)
         norms = {layer: math.sqrt(totals.pop(layer)) / scale for layer in squares}
-        return Gradient(totals, counts, norms, scale)
+        if loads is not None:
+            totals |= balance_measures(self.world.sum(loads))
+        return Gradient(totals, counts, norms, scale, loads)
 
     def update(self, gradient: Gradient, lr: float) -> None:
         limit = self.settings.clip_norm
         factor = (limit / gradient.norm if 0 < limit < gradient.norm else 1) / gradient.scale
         if factor != 1:
-            torch._foreach_mul_(_gradients(list(self.parameters.values())), factor)
+            torch._foreach_mul_(_gradients(list(self._trained.values())), factor)
         for group in self._optimizer.param_groups:
             group["lr"] = lr
         self._optimizer.step()
+        if gradient.loads is not None:
+            move_biases(self.model, gradient.loads)
 
     def measure(self, batches: Sequence[Batch]) -> dict[str, float]:
         """The objective's terms, or none if no rank has a target."""

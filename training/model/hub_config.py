@@ -13,6 +13,7 @@ from core.models import fetch_first_from_hub, fetch_from_hub, is_hub_id
 from core.training_folder import EVENTS_FILE, METRICS_FILE
 from tokenizer import sources
 from training.accounts.record import MODEL_FOLDER
+from training.model import hub_experts
 from training.model.hub_weights import INDEX_FILE, WEIGHTS_FILE, check_weights, weight_files
 from training.model.shape import RewardShape, RopeScaling, Shape
 
@@ -32,12 +33,14 @@ _KEYS = {
     "context": "max_position_embeddings",
     "norm_eps": "rms_norm_eps",
 }
+_NAMES = _KEYS | {f"experts.{ours}": theirs for ours, theirs in hub_experts.KEYS.items()}
 _REQUIRED = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "vocab_size")
 # What transformers takes for an absent key. Mistral without its window is Llama.
 _COMMON_DEFAULTS = {"rms_norm_eps": 1e-6, "rope_theta": 10_000.0, "tie_word_embeddings": False}
-_DEFAULTS = {
+_DEFAULTS: dict[str, dict[str, Any]] = {
     "llama": {"max_position_embeddings": 2048},
     "mistral": {"max_position_embeddings": 131_072, "num_key_value_heads": 8, "sliding_window": 4096},
+    hub_experts.MODEL_TYPE: hub_experts.DEFAULTS,
 }
 _ABSENT = {
     "attention_bias": "biases",
@@ -103,11 +106,14 @@ def read_shape(folder: Path) -> Shape:
     if values["kv_heads"] is None:
         values["kv_heads"] = values["heads"]
     values |= _read_rope(file, config)
+    if kind == hub_experts.MODEL_TYPE:
+        values["experts"] = hub_experts.read_experts(config)
+    heads = _kind_of(file, config)
     try:
-        shape = _kind_of(file, config).parse(values, "")
+        shape = heads.parse(values, "")
     except UsageError as error:
         setting, cause = str(error).removeprefix(".").split(": ", 1)
-        where = f"{file}: {_KEYS.get(setting, setting)}" if setting else file
+        where = f"{file}: {_NAMES.get(setting, setting)}" if setting else file
         raise UsageError(f"{where}: {cause}. Mend it or copy it again.") from None
     _refuse_other_features(file, config, shape)
     usual = shape.head_width * shape.heads == shape.width
@@ -137,6 +143,8 @@ def _refuse_other_features(file: Path, config: dict[str, Any], shape: Shape) -> 
     window = config.get("sliding_window")
     if window is not None and not (isinstance(window, int) and window >= shape.context):
         raise _unsupported(file, "sliding_window", window, "a sliding window")
+    if shape.experts and (other := hub_experts.other_feature(config, shape.experts)):
+        raise _unsupported(file, other[0], config[other[0]], other[1])
     if config.get("auto_map"):
         raise _unsupported(file, "auto_map", config["auto_map"], "code of its own")
 
@@ -173,9 +181,12 @@ def config_of(shape: Shape) -> dict[str, Any]:
     scaling = {"rope_type": "llama3", **values["rope_scaling"]} if shape.rope_scaling else None
     if not shape.predicts:
         config |= {"id2label": {"0": "reward"}, "label2id": {"reward": 0}}
+    family = hub_experts.CLASS_PREFIX if shape.experts else "Llama"
+    config["model_type"] = "llama"
+    if shape.experts:
+        config |= hub_experts.experts_config(shape.experts, shape.width)
     return config | {
-        "architectures": ["LlamaForCausalLM" if shape.predicts else "LlamaForSequenceClassification"],
-        "model_type": "llama",
+        "architectures": [family + ("ForCausalLM" if shape.predicts else "ForSequenceClassification")],
         "hidden_act": "silu",
         "attention_bias": False,
         "mlp_bias": False,

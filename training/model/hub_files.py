@@ -25,11 +25,15 @@ from training.model.hub_weights import (
     EMBEDDING,
     HEAD,
     INDEX_FILE,
+    ROUTER_BIAS,
     SCORE,
+    STACKED,
     WEIGHTS_FILE,
     check_weights,
+    empty_tensors,
     parameter_sizes,
     stored_name,
+    stored_parts,
     stored_tensors,
 )
 from training.model.llama import Llama
@@ -52,12 +56,22 @@ def stored_rows(folder: Path) -> Rows:
     def rows(name: str, start: int, stop: int) -> Tensor:
         if name == SCORE and name not in tensors:
             return torch.zeros(1, tensors[stored_name(EMBEDDING)].size[1])
-        tensor = tensors[stored_name(name)]
-        count = tensor.size[0]
-        if stop > count and name not in (EMBEDDING, HEAD):
+        if STACKED not in name:
+            return rows_of(stored_name(name), start, stop, grows=name in (EMBEDDING, HEAD))
+        each = tensors[stored_name(name)].size[0]
+        return torch.cat(
+            [
+                rows_of(stored_name(name, first // each), max(0, start - first), min(each, stop - first))
+                for first in range(start - start % each, stop, each)
+            ]
+        )
+
+    def rows_of(name: str, start: int, stop: int, grows: bool = False) -> Tensor:
+        count = tensors[name].size[0]
+        if stop > count and not grows:
             raise ValueError(f"{name} has {count} rows in {folder}, not {stop}")
-        with safe_open(tensor.file, "pt") as file:
-            stored = file.get_slice(stored_name(name))
+        with safe_open(tensors[name].file, "pt") as file:
+            stored = file.get_slice(name)
             if stop <= count:
                 return stored[start:stop]
             firsts = range(0, count, _ROWS_AT_ONCE)
@@ -112,14 +126,13 @@ def save_model(
     tokenizer: Tokenizer,
     dtype: torch.dtype,
 ) -> None:
-    """`tensors` are the whole parameters of a `Llama(shape)`. config.json is written last."""
+    """`tensors` are the whole `state_dict` of a `Llama(shape)`. config.json is written last."""
     if tokenizer.vocab_size > shape.vocab_size:
         raise ValueError(f"{shape.vocab_size} rows cannot serve a tokenizer of {tokenizer.vocab_size} ids")
     folder.mkdir(parents=True, exist_ok=True)
     for stale in (folder / CONFIG_FILE, folder / INDEX_FILE, *folder.glob("model*.safetensors")):
         stale.unlink(missing_ok=True)
-    shards = _write_shards(folder, shape, tensors, dtype)
-    _name_shards(folder, shards, shape.parameters * dtype.itemsize)
+    _name_shards(folder, _write_shards(folder, _as_stored(shape, tensors, dtype)))
     tokenizer.save(folder)
     ids = {"bos_token_id": tokenizer.begin_id, "eos_token_id": _one_or_list(tokenizer.stop_ids)}
     if shape.predicts:  # not in config.json, where transformers would take it as a row never to train
@@ -130,12 +143,25 @@ def save_model(
     _write_json(folder / CONFIG_FILE, config_of(shape) | ids | {"dtype": type_name, "torch_dtype": type_name})
 
 
-def _write_shards(
-    folder: Path, shape: Shape, tensors: Iterable[tuple[str, Tensor]], dtype: torch.dtype
-) -> dict[Path, list[str]]:
-    """Each file's tensors. A tensor over the limit gets a file to itself."""
+def _as_stored(
+    shape: Shape, tensors: Iterable[tuple[str, Tensor]], dtype: torch.dtype
+) -> Iterator[tuple[str, Tensor]]:
+    """Copies on the host, under their names in the files."""
     awaited = parameter_sizes(shape)
-    shards: dict[Path, list[str]] = {}
+    for name, tensor in tensors:
+        if awaited.pop(name, None) != tensor.shape:
+            raise ValueError(f"{name} of size {tuple(tensor.shape)} is repeated, or no part of this model")
+        names, kind = stored_parts(name, shape), torch.float32 if name.endswith(ROUTER_BIAS) else dtype
+        for stored, part in zip(names, tensor.detach().chunk(len(names)), strict=True):
+            yield stored, part.to("cpu", kind, copy=True).contiguous()
+    if awaited:
+        raise ValueError(f"{next(iter(awaited))} was not among the tensors")
+    yield from ((name, torch.empty(size, dtype=dtype)) for name, size in empty_tensors(shape).items())
+
+
+def _write_shards(folder: Path, tensors: Iterable[tuple[str, Tensor]]) -> dict[Path, dict[str, int]]:
+    """Each file's tensors, with their bytes. A tensor over the limit gets a file to itself."""
+    shards: dict[Path, dict[str, int]] = {}
     held: dict[str, Tensor] = {}
 
     def flush() -> None:
@@ -144,23 +170,18 @@ def _write_shards(
         file.chmod(
             folder.stat().st_mode & 0o666
         )  # safetensors makes it private, and a server could not read it
-        shards[file] = list(held)
+        shards[file] = {name: tensor.nbytes for name, tensor in held.items()}
         held.clear()
 
     for name, tensor in tensors:
-        if awaited.pop(name, None) != tensor.shape:
-            raise ValueError(f"{name} of size {tuple(tensor.shape)} is repeated, or no part of this model")
-        size = sum(part.numel() * dtype.itemsize + _HEADER_ROOM for part in (*held.values(), tensor))
-        if held and size > SHARD_BYTES:
+        if held and sum(part.nbytes + _HEADER_ROOM for part in (*held.values(), tensor)) > SHARD_BYTES:
             flush()
-        held[stored_name(name)] = tensor.detach().to("cpu", dtype, copy=True).contiguous()
-    if awaited:
-        raise ValueError(f"{next(iter(awaited))} was not among the tensors")
+        held[name] = tensor
     flush()
     return shards
 
 
-def _name_shards(folder: Path, shards: dict[Path, list[str]], total_size: int) -> None:
+def _name_shards(folder: Path, shards: dict[Path, dict[str, int]]) -> None:
     if len(shards) == 1:
         next(iter(shards)).rename(folder / WEIGHTS_FILE)
         return
@@ -168,6 +189,7 @@ def _name_shards(folder: Path, shards: dict[Path, list[str]], total_size: int) -
     for number, (file, names) in enumerate(shards.items(), 1):
         named = file.rename(folder / f"model-{number:05}-of-{len(shards):05}.safetensors")
         places |= dict.fromkeys(names, named.name)
+    total_size = sum(sum(sizes.values()) for sizes in shards.values())
     _write_json(folder / INDEX_FILE, {"metadata": {"total_size": total_size}, "weight_map": places})
 
 

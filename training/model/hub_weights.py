@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from training.model.shape import Shape
 
 WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 EMBEDDING, HEAD, SCORE = "embed_tokens.weight", "lm_head.weight", "score.weight"
+ROUTER_BIAS, STACKED = "mlp.gate.e_score_correction_bias", "mlp.experts."
 
 _FLOATS = ("BF16", "F16", "F32", "F64")
 _ROPE_TABLE = "rotary_emb.inv_freq"  # old files store it, but transformers too computes it from the config
@@ -40,31 +42,71 @@ class StoredTensor:
         return digest.digest()
 
 
-def stored_name(parameter: str) -> str:
-    return parameter if parameter in (HEAD, SCORE) else f"model.{parameter}"
+def stored_name(parameter: str, expert: int = 0) -> str:
+    """Of the experts' stacked matrices, a file holds each apart."""
+    name = parameter.replace(STACKED, f"{STACKED}{expert}.")
+    return name if name in (HEAD, SCORE) else f"model.{name}"
+
+
+def stored_parts(parameter: str, shape: Shape) -> list[str]:
+    """The stored tensors whose rows, in order, make it up."""
+    count = shape.experts.count if shape.experts and STACKED in parameter else 1
+    return [stored_name(parameter, expert) for expert in range(count)]
 
 
 def parameter_sizes(shape: Shape) -> dict[str, tuple[int, ...]]:
-    """Of `Llama(shape)`, without building it."""
+    """Of the `state_dict` of `Llama(shape)`, without building it."""
     queries, keys = shape.heads * shape.head_width, shape.kv_heads * shape.head_width
-    block = {
-        "input_layernorm": (shape.width,),
-        "self_attn.q_proj": (queries, shape.width),
-        "self_attn.k_proj": (keys, shape.width),
-        "self_attn.v_proj": (keys, shape.width),
-        "self_attn.o_proj": (shape.width, queries),
-        "post_attention_layernorm": (shape.width,),
-        "mlp.gate_proj": (shape.ffn_width, shape.width),
-        "mlp.up_proj": (shape.ffn_width, shape.width),
-        "mlp.down_proj": (shape.width, shape.ffn_width),
+    attention = {
+        "input_layernorm.weight": (shape.width,),
+        "self_attn.q_proj.weight": (queries, shape.width),
+        "self_attn.k_proj.weight": (keys, shape.width),
+        "self_attn.v_proj.weight": (keys, shape.width),
+        "self_attn.o_proj.weight": (shape.width, queries),
+        "post_attention_layernorm.weight": (shape.width,),
     }
+    blocks = (attention | _mlp_sizes(shape, layer) for layer in range(shape.layers))
     return {
         EMBEDDING: (shape.vocab_size, shape.width),
-        **{f"layers.{n}.{name}.weight": size for n in range(shape.layers) for name, size in block.items()},
+        **{f"layers.{n}.{name}": size for n, block in enumerate(blocks) for name, size in block.items()},
         "norm.weight": (shape.width,),
         **({HEAD: (shape.vocab_size, shape.width)} if shape.has_own_head else {}),
         **({SCORE: (1, shape.width)} if shape.scores else {}),
     }
+
+
+def _mlp_sizes(shape: Shape, layer: int) -> dict[str, tuple[int, ...]]:
+    if not (experts := shape.experts_in(layer)):
+        return _swiglu_sizes("mlp.", shape.width, shape.ffn_width)
+    shared = _swiglu_sizes("mlp.shared_experts.", shape.width, experts.shared * experts.ffn_width)
+    return {
+        "mlp.gate.weight": (experts.count, shape.width),
+        ROUTER_BIAS: (experts.count,),
+        **_swiglu_sizes(STACKED, shape.width, experts.ffn_width, experts.count),
+        **(shared if experts.shared else {}),
+    }
+
+
+def _swiglu_sizes(prefix: str, width: int, hidden: int, count: int = 1) -> dict[str, tuple[int, ...]]:
+    return {
+        f"{prefix}gate_proj.weight": (count * hidden, width),
+        f"{prefix}up_proj.weight": (count * hidden, width),
+        f"{prefix}down_proj.weight": (count * width, hidden),
+    }
+
+
+def empty_tensors(shape: Shape) -> dict[str, tuple[int, ...]]:
+    """Where no expert is shared, transformers still looks for one, of width 0."""
+    layers = [n for n in range(shape.layers) if (experts := shape.experts_in(n)) and not experts.shared]
+    blocks = (_swiglu_sizes(f"model.layers.{n}.mlp.shared_experts.", shape.width, 0) for n in layers)
+    return {name: size for block in blocks for name, size in block.items()}
+
+
+def _stored_sizes(shape: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
+    for parameter, (rows, *columns) in parameter_sizes(shape).items():
+        parts = stored_parts(parameter, shape)
+        yield from ((name, (rows // len(parts), *columns)) for name in parts)
+    yield from empty_tensors(shape).items()
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -132,9 +174,8 @@ def check_weights(folder: Path, shape: Shape) -> str:
     found = {
         name: tensor for name, tensor in stored_tensors(folder).items() if not name.endswith(_ROPE_TABLE)
     }
-    expected = {stored_name(name): size for name, size in parameter_sizes(shape).items()}
     mismatch = f"the weights in {folder} do not fit its config.json"
-    for name, size in expected.items():
+    for name, size in _stored_sizes(shape):
         if name not in found:
             raise UsageError(f"{mismatch}: {name} is missing. Copy the model again.")
         if found[name].dtype not in _FLOATS:
@@ -144,6 +185,7 @@ def check_weights(folder: Path, shape: Shape) -> str:
             )
         if found[name].size != size:
             raise UsageError(f"{mismatch}: {name} is {found[name].size}, not {size}. Copy the model again.")
+    expected = dict(_stored_sizes(shape))
     if shape.tied and HEAD in found and found.pop(HEAD).digest() != found[stored_name(EMBEDDING)].digest():
         raise UsageError(f"{mismatch}: {HEAD} is not the embedding. Set tie_word_embeddings to false there.")
     if unexpected := sorted(found.keys() - expected.keys()):

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, silu
+from torch.nn.functional import linear
 
 from training.model.cache import KVCache
+from training.model.feed_forward import Mixture, SwiGLU
 from training.model.rope import rotate, rotations
 from training.model.shape import Shape
 from training.ops.attention import Documents, Mask, attend, resolve_mask
@@ -34,28 +35,30 @@ class Attention(nn.Module):
         return self.o_proj(attend(query, key, value, mask).flatten(2))
 
 
-class SwiGLU(nn.Module):
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.gate_proj = Linear(shape.width, shape.ffn_width)
-        self.up_proj = Linear(shape.width, shape.ffn_width)
-        self.down_proj = Linear(shape.ffn_width, shape.width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.down_proj(silu(self.gate_proj(x)) * self.up_proj(x))
-
-
 class Block(nn.Module):
     def __init__(self, shape: Shape, layer: int) -> None:
         super().__init__()
         self.input_layernorm = nn.RMSNorm(shape.width, shape.norm_eps)
         self.self_attn = Attention(shape, layer)
         self.post_attention_layernorm = nn.RMSNorm(shape.width, shape.norm_eps)
-        self.mlp = SwiGLU(shape)
+        experts = shape.experts_in(layer)
+        self.mlp = Mixture(shape.width, experts) if experts else SwiGLU(shape.width, shape.ffn_width)
+        self.loads: Tensor | None = None  # where to count each expert's tokens, if anyone asks
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor, mask: Mask, cache: KVCache | None) -> Tensor:
+        x, loads = self.compute(x, cos, sin, mask, cache)
+        if self.loads is not None:
+            self.loads += loads
+        return x
+
+    def compute(
+        self, x: Tensor, cos: Tensor, sin: Tensor, mask: Mask, cache: KVCache | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """The part that may be compiled or computed again, so it counts nothing."""
         x = x + self.self_attn(self.input_layernorm(x), cos, sin, mask, cache)
-        return x + self.mlp(self.post_attention_layernorm(x))
+        fed = self.mlp(self.post_attention_layernorm(x))
+        added, loads = fed if isinstance(self.mlp, Mixture) else (fed, None)
+        return x + added, loads
 
 
 class Llama(nn.Module):

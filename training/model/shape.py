@@ -1,6 +1,6 @@
 """A decoder's dimensions, and the arithmetic on them. No torch here."""
 
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import pydantic
 from pydantic import Field
@@ -25,7 +25,7 @@ class Experts(Settings):
     ffn_width: int = Field(gt=0, description="size of one expert's hidden layer")
     shared: int = Field(1, ge=0, description="further experts, which every token goes to")
     dense_layers: int = Field(0, ge=0, description="the first blocks, which keep a plain SwiGLU")
-    scale: float = Field(1.0, gt=0, description="what the weights of a token's routed experts add up to")
+    scale: float = Field(1.0, gt=0, description="multiplies the routed experts' output")
     balance_rate: float = Field(0.001, ge=0, le=1, description="how far a step moves the routers' biases")
 
     @pydantic.model_validator(mode="after")
@@ -33,6 +33,11 @@ class Experts(Settings):
         if self.per_token > self.count:
             raise ValueError(f"per_token ({self.per_token}) cannot exceed count ({self.count})")
         return self
+
+    @property
+    def normalised(self) -> bool:
+        """Whether a token's scores are divided by their sum. A lone one would then have no gradient."""
+        return self.per_token > 1
 
 
 Kind = TypeVar("Kind", bound="Shape")
@@ -54,8 +59,7 @@ class Shape(Settings):
     rope_theta: float = Field(500_000.0, gt=1, description="RoPE's base")
     rope_scaling: RopeScaling | None = Field(None, description="Llama 3.1's stretch of RoPE")
     norm_eps: float = Field(1e-5, gt=0, description="added under RMSNorm's root")
-    # Left out of a dense model's settings, whose fingerprint it would change.
-    experts: Experts | None = Field(None, description="null is dense", exclude_if=lambda value: value is None)
+    experts: Experts | None = Field(None, description="a mixture of experts; null is a dense model")
 
     @pydantic.model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -72,6 +76,11 @@ class Shape(Settings):
         if self.experts and (dense := self.experts.dense_layers) >= self.layers:
             raise ValueError(f"experts.dense_layers ({dense}) must be below layers ({self.layers})")
         return self
+
+    @pydantic.model_serializer(mode="wrap")
+    def _without_absent_experts(self, usual: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The key would change the fingerprint of every dense run."""
+        return {key: value for key, value in usual(self).items() if key != "experts" or self.experts}
 
     @property
     def head_width(self) -> int:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
+from training.model.hub_weights import ROUTER_BIAS
 from training.model.llama import Llama
 
 Rows = Callable[[str, int, int], Tensor]  # rows [start, stop) of the parameter with this name
@@ -20,7 +21,7 @@ def local(tensor: Tensor) -> Tensor:
 @torch.no_grad()
 def fill(model: Llama, rows: Rows) -> None:
     """Each rank asks only for the rows that it holds."""
-    for name, parameter in model.named_parameters():
+    for name, parameter in (*model.named_parameters(), *model.named_buffers()):
         start = 0
         if isinstance(parameter, DTensor):  # cut as by torch.chunk, along the mesh's last dimension
             mesh = parameter.device_mesh
@@ -38,6 +39,8 @@ def random_rows(model: Llama, seed: int, device: torch.device) -> Rows:
     def rows(name: str, start: int, stop: int) -> Tensor:
         if name.endswith("norm.weight"):
             return torch.ones(stop - start)
+        if name.endswith(ROUTER_BIAS):
+            return torch.zeros(stop - start)
         writes_to_stream = name.endswith(("o_proj.weight", "down_proj.weight"))
         deviation = usual / ((2 * model.shape.layers) ** 0.5 if writes_to_stream else 1)
         generator = torch.Generator(device).manual_seed(zlib.crc32(f"{seed} {name}".encode()))
