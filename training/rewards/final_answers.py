@@ -1,23 +1,27 @@
 """Find a reply's final answer, and compare it with the right one."""
 
 import re
-from decimal import Decimal
+from fractions import Fraction
 
 from training.rewards.arithmetic import MAX_CHARACTERS, value_of
 from training.rewards.score import Score
 
 _TAIL_CHARACTERS = 10_000  # a final answer is looked for in no more than this
-_TOLERANCE = Decimal("1e-5")  # so that 0.333333 is a third
+_TOLERANCE = Fraction(1, 10**5)  # so that 0.333333 is a third
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
 _HASHES = re.compile(r"(?<!#)####(?!#)[ \t]*([^\n]+)")
 _STATED = re.compile(r"\banswer[ *]{0,3}(?:is\b|[:=])[\s:*]{0,9}([^\n]+)", re.IGNORECASE)
 _NUMBER = re.compile(
     r"(?:(?<![\w)])[-−]\\?[$€£]?)?"
-    r"(?:\\[dt]?frac\{\d+\}\{\d+\}|(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+)(?:[/^]\d+)*)(?: ?\\?%)?"
+    r"(?:\\[dt]?frac\{\d+\}\{\d+\}|(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+)"
+    r"(?:(?:[/^]|\*\*)\d+|\^\{[\d^{}]{1,99}\})*)(?: ?\\?%)?"
 )
 _WRAPPED = re.compile(r"\\(?:text(?:bf|rm)?|math(?:bf|rm)|mbox) ?\{([^{}]*)\}")
 _DECORATION = re.compile(r"\\(?:left|right|[!,;: ()\[\]])|\^\{?\\circ\}?|°|\\?\$")
-_WORD = re.compile(r"(?<![\\a-zA-Z])(?!sqrt)[^\W\d_]{3}")
+_WORD = re.compile(r"(?<![\\a-zA-Z])(?!sqrt)[^\W\d_]{2}(?:[^\W\d_]| \d)")
+_HEADING = re.compile(r"(?:\d+[.)] )?[^\W\d_]{3}")  # Markdown's have four hashes too
+_UNIT = re.compile(r"(?<=[\d}]) ?\\(?:text|mbox)\{[^{}]*\}(?:\^\d)?$")
+_ALTERS = re.compile(r"\b(?:not|than|minus|negative|hundred|thousand|[mb]illion|squared)\b", re.IGNORECASE)
 
 
 def score_answer(expected: str, reply: str) -> Score:
@@ -31,8 +35,9 @@ def final_answer(reply: str) -> str | None:
     text = reply.rpartition("</think>")[2][-_TAIL_CHARACTERS:]
     if boxed := last_box(text):
         return boxed
-    marked = [line for line in _HASHES.findall(text) if not _WORD.match(line)]  # not Markdown's headings
-    if marked := marked or _STATED.findall(text):
+    marked = [line for line in _HASHES.findall(text) if not _HEADING.match(line)]
+    stated = [line for line in _STATED.findall(text) if not line.rstrip().endswith(":")]  # "as follows:"
+    if marked := marked or stated:
         return re.split(r"\.\s", marked[-1])[0].strip()
     numbers = _NUMBER.findall(text)
     return numbers[-1] if numbers else None
@@ -66,15 +71,21 @@ def _is_formula(text: str) -> bool:
 def same_answer(given: str, expected: str) -> bool:
     if len(given) > MAX_CHARACTERS:
         return False
-    given, expected = _bare(given), _bare(expected)
-    if (right := value_of(expected.rstrip("% "))) is None:
+    given, expected = (_bare(_UNIT.sub("", answer)) for answer in (given, expected))
+    if (right := _number(expected)) is None:
         return "".join(given.split()).casefold() == "".join(expected.split()).casefold()
-    if value_of(given.rstrip("% ")) is None:
+    if _number(given) is None:
         given = _only_number(given)
-    if (value := value_of(given.rstrip("% "))) is None:
+    if (value := _number(given)) is None:
         return False
-    scale = Decimal(100) ** (expected.endswith("%") - given.endswith("%"))  # 25% is 25, and also 0.25
-    return any(abs(reading - right) <= _TOLERANCE * min(1, abs(right)) for reading in (value, value * scale))
+    scale = Fraction(100) ** (expected.endswith("%") - given.endswith("%"))  # 25% is 25, and also 0.25
+    allowed = _TOLERANCE * min(Fraction(1), abs(right))
+    return abs(value - right) <= allowed or abs(value * scale - right) <= allowed
+
+
+def _number(answer: str) -> Fraction | None:
+    value = value_of(answer.rstrip("% "))
+    return None if value is None else Fraction(value)
 
 
 def _bare(answer: str) -> str:
@@ -85,9 +96,9 @@ def _bare(answer: str) -> str:
 
 
 def _only_number(text: str) -> str:
-    """From "18 eggs" or "9 * 2 = 18", but not from a hedge such as "17 or 18", nor from "18x" or "18!"."""
+    """From "18 eggs" or "9 * 2 = 18", but not from a hedge such as "17 or 18", nor from "18x"."""
     text = text.rpartition("=")[2]
-    if len(numbers := _NUMBER.findall(text)) != 1:
+    if len(numbers := _NUMBER.findall(text)) != 1 or _ALTERS.search(text):
         return ""
     before, _, after = text.partition(numbers[0])
     in_words = re.fullmatch(r"[^\\^{(]*", before) and re.fullmatch(

@@ -53,7 +53,7 @@ def parse_task(row: Any) -> Task:
         system = chat.pop(0).content
     else:
         system = text_of(fields.get("system", fields.get("system_prompt", "")), "system")
-    if system := "\n\n".join(filter(None, [system, toolbox and toolbox.instructions])):
+    if system := "\n\n".join(filter(None, [system, toolbox.instructions if toolbox else ""])):
         chat.insert(0, Turn("system", system))
     return Task(
         messages=[{"role": turn.role, "content": turn.content} for turn in chat],

@@ -13,9 +13,10 @@ from typing import Any
 class _CheckedComparisons(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
-        node.left, *node.comparators = (
+        sides: list[ast.expr] = [
             ast.Call(ast.Name("_checked", ast.Load()), [side], []) for side in (node.left, *node.comparators)
-        )
+        ]
+        node.left, *node.comparators = sides
         return node
 
 

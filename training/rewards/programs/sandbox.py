@@ -125,6 +125,7 @@ def _arguments() -> list[str]:
     arguments = ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
     arguments += ["--uid", "65534", "--gid", "65534", "--hostname", "sandbox"]
     arguments += ["--as-pid-1"]  # bubblewrap's own would outlive it, and stay a zombie in a container
+    arguments += ["--size", str(DISK_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp"]
     for inside, outside in shown.items():
         arguments += ["--ro-bind", str(outside), inside]
         within = {
@@ -134,7 +135,7 @@ def _arguments() -> list[str]:
             cover = str(inside / folder.relative_to(outside))
             arguments += ["--tmpfs", cover, "--remount-ro", cover]
     arguments += ["--ro-bind", os.path.realpath(sys._base_executable), "/python/bin/python"]  # type: ignore[attr-defined]
-    arguments += ["--size", str(DISK_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp", "--remount-ro", "/"]
+    arguments += ["--remount-ro", "/"]
     variables = {"PYTHONHOME": "/python", "LD_LIBRARY_PATH": libraries, "PYTHONHASHSEED": "0"}
     for name, value in variables.items():
         arguments += ["--setenv", name, value]
