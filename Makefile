@@ -6,7 +6,7 @@
 # make dashboard                                 look at every run under runs/; also DIRS=... PORT=8787
 # make serve                                     curate each new snapshot on a schedule; also CONFIG=service.yaml
 # make test | test-gpu | lint | bench | bench-train | bench-dashboard | bench-scale | bench-rerun
-#    | bench-recipes | models
+#    | bench-generate | bench-recipes | models
 
 PYTHON ?= python3
 SHARED ?= ../shared
@@ -20,7 +20,7 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
 .PHONY: crawl-snapshot train dashboard serve setup test test-gpu lint bench bench-train bench-dashboard \
-	bench-scale bench-rerun bench-recipes models
+	bench-generate bench-scale bench-rerun bench-recipes models
 
 crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train)
 ifdef SNAPSHOT
@@ -62,6 +62,9 @@ bench: setup .venv-datatrove/installed
 
 bench-train: .venv/installed-dev
 	$(BIN)/python benchmarks/train_speed.py $(ARGS)
+
+bench-generate: .venv/installed-dev
+	$(BIN)/python benchmarks/generate_speed.py $(ARGS)
 
 bench-dashboard: setup
 	$(BIN)/python benchmarks/dashboard_scale.py $(ARGS)

@@ -59,9 +59,23 @@ def write_model(folder, shape=SHAPE, model=None):
     return folder
 
 
-def job_for(data, out, stage="pretrain", ranks=1, base=None, hardware=CPU, yes=False, **changes):
+def job_for(
+    data,
+    out,
+    stage="pretrain",
+    ranks=1,
+    base=None,
+    hardware=CPU,
+    yes=False,
+    reward=None,
+    judge=None,
+    **changes,
+):
     settings = load_settings(stage, None, (PRETRAIN if stage == "pretrain" else {}) | changes)
-    return preflight(Request(stage, settings, str(data), str(out), base, ranks, True, yes), hardware)
+    return preflight(
+        Request(stage, settings, str(data), str(out), base, ranks, True, yes, reward and str(reward), judge),
+        hardware,
+    )
 
 
 def supervised(job, stop=None):

@@ -7,6 +7,7 @@ from typing import Any
 from training.accounts.record import TrainingRecord
 
 SECONDS_BETWEEN_LINES = 5
+LEAST_USEFUL_ACCURACY = 0.55  # of a reward model
 
 
 class Progress:
@@ -38,6 +39,8 @@ def outcome(record: TrainingRecord) -> str:
     stage = record.stages[-1]
     shown = {name: stage.validation[name] for name in ("loss", "accuracy") if name in stage.validation}
     measures = "".join(f" Validation {name} {value:.3f}." for name, value in shown.items())
+    if stage.stage == "reward" and stage.validation.get("accuracy", 1) < LEAST_USEFUL_ACCURACY:
+        measures += " That is near chance, so what learns from this reward may get worse."
     measures += _rewarded(stage.validation, stage.answers)
     usage = stage.usage
     share, elapsed = usage.useful_seconds / usage.elapsed_seconds, round(usage.elapsed_seconds)

@@ -44,6 +44,21 @@ def test_a_stop_token_ends_its_own_row_and_no_other():
     assert generate(model, PROMPTS, Stopping(*stops), 12) == expected
 
 
+def test_repeated_prompts_and_rows_that_leave_the_batch_change_no_sample():
+    model, stopping, sampling = small_model(), Stopping(0, 1, vocab_size=12), Sampling(3)
+    prompts = [PROMPTS[n % 3] for n in range(20)]
+
+    made = generate(model, prompts, stopping, 12, sampling)
+
+    assert len(set(map(len, made))) > 5
+    for row, prompt in enumerate(prompts):
+        ids, dice = list(prompt), np.random.default_rng([0, row])
+        while len(ids) == len(prompt) or (ids[-1] > 1 and len(ids) < len(prompt) + 12):
+            chances = (model(torch.tensor([ids]))[0, -1, :12] / 3).softmax(0)
+            ids.append(int((chances.cumsum(0) < dice.random()).sum()))
+        assert made[row] == ids[len(prompt) :]
+
+
 def test_rows_that_pad_the_vocabulary_are_never_chosen():
     (made,) = generate(small_model(), PROMPTS[:1], Stopping(vocab_size=5), 20, Sampling(temperature=10))
 
