@@ -59,7 +59,7 @@ def model_card(record: TrainingRecord, evaluations: Sequence[Evaluation] = ()) -
         _bullets([f"Intended: {settings['intended_use']}", f"Excluded: {excluded}"]),
         "## Training data",
         *_data(stages),
-        *_answers(stages),
+        *_answers(trained),
         "## Compute, energy and emissions",
         *_compute(trained),
         "## Interruptions",
