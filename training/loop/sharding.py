@@ -1,6 +1,7 @@
 """Build the model across the ranks, with FSDP2."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch.distributed.device_mesh import init_device_mesh
@@ -30,10 +31,12 @@ def sharded_model(shape: Shape, settings: Operations, world: World) -> Llama:
     # A lone GPU keeps its narrow copies, which spares it a second cast. A CPU would gain no time by that.
     reshard = shards > 1 or world.device.type == "cpu"
     for block in model.layers:
+        compute: Any = block.compute
         if settings.activation_checkpointing:
-            block.compute = partial(checkpoint, block.compute, use_reentrant=False, preserve_rng_state=False)
-        if settings.compile:  # block by block, so that one compilation serves all
-            block.compute = torch.compile(block.compute)
+            compute = partial(checkpoint, compute, use_reentrant=False, preserve_rng_state=False)
+        if settings.compile:  # block by block, so that one compilation serves all of a kind
+            compute = torch.compile(compute)
+        block.compute = compute
         fully_shard(block, mesh=mesh, mp_policy=policy, reshard_after_forward=reshard)
     fully_shard(model, mesh=mesh, mp_policy=policy, reshard_after_forward=False)
     return model.to_empty(device=world.device)

@@ -22,6 +22,8 @@ from training.model.weights import local
 from training.objectives import Objective
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
+# The others hold the model near a reference, and no gradient could pull a router's bias back to it.
+BALANCED_STAGES = ("pretrain", "sft", "reward")
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Trainer:
         for group in self._optimizer.param_groups:
             group["lr"] = lr
         self._optimizer.step()
-        if gradient.loads is not None:
+        if gradient.loads is not None and self.settings.stage in BALANCED_STAGES:
             move_biases(self.model, gradient.loads)
 
     def measure(self, batches: Sequence[Batch]) -> dict[str, float]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from training.model.feed_forward import Mixture
-from training.model.llama import Llama
+from training.model.llama import Block, Llama
 
 
 def no_loads(model: Llama) -> Tensor | None:
@@ -20,7 +21,7 @@ def no_loads(model: Llama) -> Tensor | None:
 def counting(model: Llama, loads: Tensor | None) -> Iterator[None]:
     """Forward passes in here add to `loads`."""
     rows = () if loads is None else loads.unbind()
-    blocks = [block for block in model.layers if isinstance(block.mlp, Mixture)]
+    blocks = [cast(Block, block) for block in model.layers if isinstance(block.mlp, Mixture)]
     for block, row in zip(blocks, rows, strict=False):
         block.loads = row
     try:

@@ -47,7 +47,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor, mask: Mask, cache: KVCache | None) -> Tensor:
         x, loads = self.compute(x, cos, sin, mask, cache)
-        if self.loads is not None:
+        if self.loads is not None and loads is not None:
             self.loads += loads
         return x
 

@@ -50,7 +50,9 @@ def token_by_token(layer, experts, x):
 @example(2, 7, 3, 9, 1, 0)
 def test_the_layer_equals_a_plain_loop_forward_and_backward(tokens, width, hidden, count, per_token, shared):
     torch.manual_seed(tokens)
-    experts = Experts(count=count, per_token=min(per_token, count), ffn_width=hidden, shared=shared, scale=2.5)
+    experts = Experts(
+        count=count, per_token=min(per_token, count), ffn_width=hidden, shared=shared, scale=2.5
+    )
     layer = Mixture(width, experts)
     layer.gate.e_score_correction_bias.normal_(0, 0.3)
     x, upstream = torch.randn(tokens, width, requires_grad=True), torch.randn(tokens, width)
@@ -94,7 +96,10 @@ def test_loads_move_the_bias_towards_the_mean_even_in_bf16():
     move_biases(model, loads + 2**40)
 
     assert model.layers[1].mlp.gate.e_score_correction_bias.tolist() == pytest.approx([0.499, 0.503, 0.501])
-    assert balance_measures(torch.tensor([[6, 2, 4], [0, 9, 3]])) == {"expert_imbalance": 2.25, "idle_experts": 1}
+    assert balance_measures(torch.tensor([[6, 2, 4], [0, 9, 3]])) == {
+        "expert_imbalance": 2.25,
+        "idle_experts": 1,
+    }
 
 
 def test_cached_passes_give_the_logits_of_one():
