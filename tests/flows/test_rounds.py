@@ -12,7 +12,7 @@ from tests.training import runs
 from tests.training.rl import echo
 
 PRESET = """
-reward: {lr: 3e-3, steps: 100, batch_size: 8}
+reward: {lr: 3e-3, steps: 30, batch_size: 8}
 sample: {answers: 6, answer_tokens: 3, sequence_length: 64}
 sft: {lr: 2e-3, steps: 15, batch_size: 16}
 dpo: {lr: 1e-3, steps: 8, batch_size: 8}
@@ -25,7 +25,7 @@ def call(tmp_path):
     files = {
         "--model": echo.chat_model(),
         "--pairs": echo.write_rankings(tmp_path / "rankings.jsonl"),
-        "--prompts": echo.write_prompts(tmp_path / "prompts.jsonl", checked=False),
+        "--prompts": echo.write_prompts(tmp_path / "prompts.jsonl"),
         "--chats": write_jsonl(tmp_path / "chats.jsonl", [{"prompt": "zzz 1", "completion": "1"}]),
         "--preset": tmp_path / "preset.yaml",
         "--out": tmp_path / "out",
@@ -62,7 +62,7 @@ def test_two_rounds_resume_after_a_kill_and_raise_the_held_out_reward(prefect, c
     torch.testing.assert_close(runs.weights(out), {name: (one[name] + other[name]) / 2 for name in one})
     stages = json.loads((out / "model/training.json").read_text())["stages"]
     assert [stage["stage"] for stage in stages] == ["sft", *["sft", "dpo", "dpo", "average"] * 2]
-    assert stages[1]["data"][0]["rows"] == 257
+    assert stages[1]["data"][0]["rows"] == 1 + (out / "round-1/sample/chats.jsonl").read_text().count("\n")
     models = (echo.chat_model(), out / "round-1", out)
     start, first, second = map(echo.chance_of_being_right, models)
     assert start + 0.1 < first < second

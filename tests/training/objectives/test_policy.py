@@ -138,7 +138,9 @@ def test_loss_and_gradients_equal_trls(tmp_path, kind):
         each.log_probs, each.reference = (now + chance.normal(0, 0.9, (2, len(now)))).tolist()
         each.reward, each.values = reward, chance.normal(size=len(now)).tolist()
     settings = (
-        PpoSettings(value_weight=0) if kind == "ppo" else GrpoSettings(loss=kind.replace("grpo", "clip"))
+        PpoSettings(value_weight=0)
+        if kind == "ppo"
+        else GrpoSettings(loss=kind.replace("grpo", "clip"), max_ratio=1.3)
     )
     whole, parts = (
         one_batch([episodes], settings),
@@ -152,7 +154,7 @@ def test_loss_and_gradients_equal_trls(tmp_path, kind):
     config = GRPOConfig(
         str(tmp_path / "trl"),
         loss_type="cispo" if kind == "cispo" else "dapo",
-        epsilon_high=2.0 if kind == "cispo" else None,
+        epsilon_high=1.3 if kind == "cispo" else None,
         beta=0.0 if kind == "ppo" else 0.04,
         use_bias_correction_kl=True,
         temperature=0.7,
