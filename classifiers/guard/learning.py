@@ -1,23 +1,17 @@
 """Train a guard, or evaluate one. Its two kinds of mistake are reported apart."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
 
-from classifiers.classifier import FASTTEXT_FILE
 from classifiers.guard.model import CLASSES, GuardModel
 from classifiers.learning.examples import Examples, text_hashes
-from classifiers.learning.fasttext_training import train_fasttext
-from classifiers.learning.jobs import HELD_OUT, REPORT, TRAINED_ON, Training, trained_on
+from classifiers.learning.jobs import REPORT, Training, trained_on
 from classifiers.learning.report import BY_MODEL, auc
 from core.config import unknown_name
 from core.errors import UsageError
-
-_EPOCHS_OF_A_TRANSFORMER = 2
 
 
 class GuardExamples(Examples):
@@ -84,35 +78,16 @@ class GuardReport(BaseModel):
 
 
 def train_guard(training: Training, examples: GuardExamples) -> GuardReport:
-    hashes, out, base = text_hashes(examples.texts), training.out, training.base
-    inherited = trained_on(base.files[0]) if base else None
-    known = np.union1d(hashes[hashes % HELD_OUT != 0], hashes[:0] if inherited is None else inherited)
+    hashes, base = text_hashes(examples.texts), training.base
+    known = training.learnt_hashes(hashes)
     is_learnt = np.isin(hashes, known)
     texts, targets = examples.part(is_learnt, "the training part")
     held_out = examples.part(~is_learnt, "the held-out fifth")
-
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out) as scratch:
-        training.progress(f"Training on {len(texts):,} texts.")
-        _fit(training, texts, targets, Path(scratch))
-        guard = GuardModel.find(scratch, True, "--out")
-        report, weights = GuardReport.of(guard, examples, *held_out), guard.model.files[0].path
+    with training.fitted(texts, targets, CLASSES, known) as folder:
+        report = GuardReport.of(GuardModel.find(str(folder), True, "--out"), examples, *held_out)
         report.model, report.trained_on = f"{base.name}, fine-tuned" if base else "fastText", len(texts)
-        Path(scratch, REPORT).write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
-        np.save(weights.with_suffix(TRAINED_ON), known)
-        for file in sorted(Path(scratch).iterdir(), key=weights.samefile):  # the weights make it a model
-            file.rename(out / file.name)
+        (folder / REPORT).write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
     return report
-
-
-def _fit(training: Training, texts: list[str], targets: np.ndarray, folder: Path) -> None:
-    if training.base is None:
-        train_fasttext(texts, targets, CLASSES, folder / FASTTEXT_FILE, training.epochs)
-        return
-    from classifiers.neural.fine_tuning import fine_tune
-
-    epochs = training.epochs or _EPOCHS_OF_A_TRANSFORMER
-    fine_tune(training.base, texts, targets, CLASSES, folder, epochs, training.max_tokens, training.progress)
 
 
 def evaluate_guard(guard: GuardModel, examples: GuardExamples) -> GuardReport:

@@ -95,9 +95,9 @@ class GuardModel:
     def _fits(self) -> Callable[[str], bool]:
         if not self.model.runs_network:
             return lambda _: True
-        from classifiers.neural.network import _trained
+        from classifiers.neural.network import trained_network
 
-        network = _trained(TransformerFiles(self.model.name, tuple(self.model.files)))
+        network = trained_network(TransformerFiles(self.model.name, tuple(self.model.files)))
         most = network.tokenizer.model_max_length
         # `encode` cuts at so many tokens, and before that at a number of characters that this stays below.
         return lambda text: len(text) <= 16 * most and len(network.encode([text])[0]) < most

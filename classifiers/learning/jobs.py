@@ -1,13 +1,14 @@
 """Train a classifier into a folder, or evaluate one. Neither scores a text that the model learnt from."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from classifiers.classifier import FASTTEXT_FILE
+from classifiers.classifier import FASTTEXT_FILE, find_classifier
 from classifiers.judges import CLASSES, Judge
 from classifiers.learning.examples import Examples, text_hashes
 from classifiers.learning.fasttext_training import train_fasttext
@@ -53,38 +54,51 @@ class Training:
         """`inherited` are the hashes of texts that reach the model through another."""
         hashes, targets = text_hashes(examples.texts), np.array(examples.targets)
         _check_classes(examples, targets, "the input")
-        of_base = trained_on(self.base.files[0]) if self.base else None
-        known = np.concatenate([hashes[:0], *(some for some in (inherited, of_base) if some is not None)])
-        is_held_out = (hashes % HELD_OUT == 0) & ~np.isin(hashes, known)
-        learnt, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out).tolist()
+        known = self.learnt_hashes(hashes, inherited)
+        is_learnt = np.isin(hashes, known)
+        learnt, held_out = np.flatnonzero(is_learnt), np.flatnonzero(~is_learnt).tolist()
         _check_classes(examples, targets[learnt], "the training part")
         _check_classes(examples, targets[held_out], "the held-out fifth")
 
-        self.out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.out) as scratch:
-            self.progress(f"Training on {len(learnt):,} texts.")
-            self._fit(examples, [examples.texts[n] for n in learnt], targets[learnt], Path(scratch))
-            judge = Judge.find(examples.task, scratch, True, "--out")
-            np.save(judge.model.files[0].path.with_suffix(TRAINED_ON), np.union1d(hashes[learnt], known))
+        labels = CLASSES[examples.task]
+        if self.base and examples.graded and examples.task == "quality":
+            labels, targets = labels[1:], targets[:, 1:]
+        with self.fitted([examples.texts[n] for n in learnt], targets[learnt], labels, known) as folder:
+            judge = Judge.find(examples.task, str(folder), True, "--out")
             scores = _scores(judge, [examples.texts[n] for n in held_out], self.progress)
-            # The weights come last, as they make the folder a model.
-            for file in sorted(Path(scratch).iterdir(), key=judge.model.files[0].path.samefile):
-                file.rename(self.out / file.name)
         title = f"{self.base.name}, fine-tuned" if self.base else "fastText"
         report = ClassifierReport.of(title, examples, held_out, scores)
         report.trained_on = len(learnt)
         (self.out / REPORT).write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         return report
 
-    def _fit(self, examples: Examples, texts: list[str], targets: np.ndarray, folder: Path) -> None:
-        labels = CLASSES[examples.task]
+    def learnt_hashes(self, hashes: np.ndarray, inherited: np.ndarray | None = None) -> np.ndarray:
+        """All but the held-out fifth, and whatever the base model or a teacher has learnt."""
+        of_base = trained_on(self.base.files[0]) if self.base else None
+        earlier = [some for some in (inherited, of_base) if some is not None]
+        return np.unique(np.concatenate([hashes[hashes % HELD_OUT != 0], *earlier]))
+
+    @contextmanager
+    def fitted(
+        self, texts: list[str], targets: np.ndarray, labels: Sequence[str], known: np.ndarray
+    ) -> Iterator[Path]:
+        """A scratch folder with the new model. It moves into `out` once the caller has scored it."""
+        self.out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.out) as scratch:
+            self.progress(f"Training on {len(texts):,} texts.")
+            self._fit(texts, targets, labels, Path(scratch))
+            weights = find_classifier("quality", scratch, True, "--out").files[0].path
+            np.save(weights.with_suffix(TRAINED_ON), known)
+            yield Path(scratch)
+            for file in sorted(Path(scratch).iterdir(), key=weights.samefile):  # the weights make it a model
+                file.rename(self.out / file.name)
+
+    def _fit(self, texts: list[str], targets: np.ndarray, labels: Sequence[str], folder: Path) -> None:
         if self.base is None:
             train_fasttext(texts, targets, labels, folder / FASTTEXT_FILE, self.epochs)
             return
         from classifiers.neural.fine_tuning import fine_tune
 
-        if examples.graded and examples.task == "quality":
-            labels, targets = labels[1:], targets[:, 1:]
         epochs = self.epochs or _EPOCHS_OF_A_TRANSFORMER
         fine_tune(self.base, texts, targets, labels, folder, epochs, self.max_tokens, self.progress)
 

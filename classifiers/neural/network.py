@@ -68,7 +68,7 @@ class Network:
 
 def logits_of(source: TransformerFiles, texts: Sequence[str]) -> np.ndarray:
     """(texts, labels)"""
-    network = _trained(source)
+    network = trained_network(source)
     rows, device = network.encode(texts), network.model.device.type
     logits = np.empty((len(rows), network.model.config.num_labels), np.float32)
     # Not bfloat16, whose three digits would tie most scores and let padding move them.
@@ -89,7 +89,7 @@ def batches_by_length(lengths: Sequence[int], tokens: int) -> Iterator[np.ndarra
 
 
 @functools.cache
-def _trained(source: TransformerFiles) -> Network:
+def trained_network(source: TransformerFiles) -> Network:
     network = Network.load(source)
     if network.untrained:
         raise UsageError(
