@@ -46,7 +46,7 @@ def fit_isoflop(runs: Runs) -> IsoFlop:
     if len(minima) < 2 or np.ptp(minima[:, 0]) < NARROWEST - BUDGET_WIDTH:
         found.no_law = "it takes two budgets, well apart, whose minimum is bracketed"
         return found
-    a, log_k = np.polyfit(*minima.T, 1)
+    a, log_k = np.polyfit(minima[:, 0], minima[:, 1], 1)
     if 0 < a < 1:
         found.law = PowerLaw(k=math.exp(log_k), a=a)
     else:

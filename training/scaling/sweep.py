@@ -32,7 +32,7 @@ from training.scaling.runs import read_runs
 
 RUNS_FILE, FIT_FILE, PLOT_FILE, MODELS_FOLDER = "runs.csv", "fit.json", "scaling.png", "models"
 # These count steps or tokens, so they would give runs of different lengths different schedules.
-SAME_SCHEDULE = {"decay_steps": None, "warmup_steps": None, "phases": [], "anneal": None}
+SAME_SCHEDULE: dict[str, Any] = {"decay_steps": None, "warmup_steps": None, "phases": [], "anneal": None}
 DIVERGENCE = ("training diverges", "the run made no usable model")  # as the trainer's errors begin
 
 
