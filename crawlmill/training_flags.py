@@ -9,7 +9,7 @@ from crawlmill import judge_option
 
 def add_setting_flags(parser: ArgumentParser, override: str) -> None:
     add = parser.add_argument
-    add("--preset", metavar="NAME", help="tiny, 124m, 1b, 8b, 70b, 405b or a YAML file")
+    add("--preset", metavar="NAME", help="tiny, tiny-moe, 124m, 1b, 8b, 70b, 405b or a YAML file")
     add("--set", action="append", default=[], metavar=override, help="change a setting")
     add("--ranks", type=int, metavar="N", help="processes (default: every GPU, or 1)")
     add("--offline", action="store_true", help="fetch nothing")
