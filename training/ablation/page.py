@@ -38,7 +38,7 @@ def _finding(result: Result, arm: str) -> str:
     else:
         better = (difference.value < 0) == (result.metric in LOWER_IS_BETTER)
         finding = f"{arm} is {'better' if better else 'worse'} than {baseline} by {abs(difference.value):.4f}"
-    guessing = result.chance and all(result.arms[name].low <= result.chance for name in (baseline, arm))
+    guessing = result.chance and not {baseline, arm} & {*result.above_chance}
     return f"{where}: {finding}.{' Neither is shown to beat guessing.' if guessing else ''}"
 
 

@@ -32,6 +32,7 @@ class Result(pydantic.BaseModel):
     metric: str
     counts: dict[str, int]  # as `crawlmill eval` gives them
     chance: float | None
+    above_chance: list[str]  # the arms that are shown to beat guessing
     arms: dict[str, Mean]
     differences: dict[str, Difference]  # of each later arm, less the first
 
@@ -55,21 +56,27 @@ def compare(held_out: Sequence[HeldOut], scores: Mapping[str, Sequence[Sequence[
     """`scores` is by arm, file and seed. The first arm is the baseline."""
     baseline, *others = scores
     measured = [(n, metric) for n, seeds in enumerate(scores[baseline]) for metric in seeds[0].metrics]
-    results = []
+    comparisons, results = len(others) * len(measured), []
     for n, metric in measured:
         first = scores[baseline][n][0]
         weights = [weight for _, weight in first.metrics[metric]]  # equal, as the tokenizer is
         amounts = {arm: np.array([one.metrics[metric] for one in scores[arm][n]])[:, :, 0] for arm in scores}
         differences = {
-            arm: paired_difference(amounts[arm], amounts[baseline], weights, len(others) * len(measured))
-            for arm in others
+            arm: paired_difference(amounts[arm], amounts[baseline], weights, comparisons) for arm in others
+        }
+        chance = held_out[n].chance(metric)
+        leads = {
+            arm: paired_difference(own, np.full_like(own, chance), weights, comparisons)
+            for arm, own in amounts.items()
+            if chance
         }
         results.append(
             Result(
                 data=held_out[n].task.name,
                 metric=metric,
                 counts=first.counts,
-                chance=held_out[n].chance(metric),
+                chance=chance,
+                above_chance=[arm for arm, lead in leads.items() if lead.value > 0 and not lead.noise],
                 arms={arm: mean_over_seeds(own, weights) for arm, own in amounts.items()},
                 differences=differences,
             )

@@ -14,6 +14,8 @@ from training.ablation.report import Ablation, Arm, compare
 from training.ablation.scores import HeldOut, Scores
 from training.config.schedule import Schedule
 from training.config.settings import PretrainSettings
+from training.inference.prompts import Prompted
+from training.inference.reading.layouts import Question
 from training.inference.task import Task
 
 AFTER, BEFORE = (
@@ -68,6 +70,17 @@ def test_equal_recipes_are_told_apart_in_one_report_of_twenty():
         results = compared({arm: draw.normal(size=(4, 3, 1)).tolist() for arm in "abc"})
         false_reports += any(not gap.noise for result in results for gap in result.differences.values())
     assert 2 <= false_reports <= 20
+
+
+def test_beating_chance_takes_more_than_seeds_that_agree():
+    """Of 100 guesses between two, 55 right are one deviation above chance, and 80 are six."""
+    quiz = Task("quiz", [], [Prompted(Question("arc", "?", ("a", "b"), 0), "?", False)] * 100, 0)
+    scores = {
+        str(right): [[Scores(metrics={"accuracy": [(n < right, 1) for n in range(100)]}, counts={})] * 3]
+        for right in (20, 55, 80)
+    }
+    [result] = compare([HeldOut(Path(), quiz, "")], scores)
+    assert (result.chance, result.above_chance) == (0.5, ["80"])
 
 
 def test_the_page_says_better_worse_or_noise():
