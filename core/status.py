@@ -8,6 +8,7 @@ from core.manifest import FailedFile, StoredRecord
 
 WORK = "work"
 LEASE = f"{WORK}/lease.json"
+OUTER_LEASE = "lease.json"  # of a folder that is no run itself, and would be taken for one if it had `work`
 
 
 class PhaseStatus(pydantic.BaseModel):

@@ -54,6 +54,9 @@ class _ServedJudge:
     def __str__(self) -> str:
         return _without_folders(self._server.name)  # servers name a model by its path, too
 
+    def __repr__(self) -> str:
+        return f"served {self._server.name}"
+
     def __call__(self, prompt: str) -> str:
         from classifiers.labelling.rubric import NoAnswer
 
@@ -89,6 +92,12 @@ class _LocalJudge:
 
     def __str__(self) -> str:
         return _without_folders(self._model)
+
+    def __repr__(self) -> str:
+        """By content, as a model may move, and every exported one is called `model`."""
+        from training.model.hub_config import locate_model, model_fingerprint
+
+        return model_fingerprint(locate_model(self._model, self._offline))
 
     def __call__(self, prompt: str) -> str:
         import torch

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from upath import UPath
 
 from core.lease import Lease
-from core.status import LEASE
+from core.status import OUTER_LEASE
 from flows.services.connect import connected_to_prefect
 from training.rejection.rounds import Rounds
 
 
 def run_flow(rounds: Rounds, show: Callable[[str], None]) -> None:
-    with Lease(UPath(rounds.out / LEASE)), connected_to_prefect():
+    with Lease(UPath(rounds.out / OUTER_LEASE)), connected_to_prefect():
         import prefect
 
         from flows.curation import as_task, quiet_console, sigterm_interrupts

@@ -39,12 +39,12 @@ def run_flow(
         """The parameters are for the people who read Prefect's UI."""
         with sigterm_interrupts():
             folders, stop = _shared_folders(stages), threading.Event()
-            layout = _lay_out(stages[0].ranks, folders, check_services)
+            layout = lay_out(stages[0].ranks, folders, check_services)
             curate()
             jobs = as_task("preflight", lambda: _preflights(stages, layout))
             with RayCrew(layout, jobs[0].threads, folders, _say, stop, check_services) as crew:
                 for job in jobs:
-                    as_task(job.settings.stage, functools.partial(_train, job, crew, stop))
+                    as_task(job.settings.stage, functools.partial(train_job, job, crew, stop))
             return jobs[-1].model_folder
 
     with quiet_console():
@@ -60,7 +60,7 @@ def _shared_folders(stages: Sequence[Request]) -> SharedFolders:
     return SharedFolders(written, read)
 
 
-def _lay_out(ranks: int | None, folders: SharedFolders, check_services: Callable[[], None]) -> Layout:
+def lay_out(ranks: int | None, folders: SharedFolders, check_services: Callable[[], None]) -> Layout:
     nodes = live_nodes()
     chosen = training_nodes(nodes)
     layout = Layout.of(survey(chosen, folders, check_services), ranks)
@@ -81,7 +81,7 @@ def _preflights(stages: Sequence[Request], layout: Layout) -> list[Job]:
     return jobs
 
 
-def _train(job: Job, crew: RayCrew, stop: threading.Event) -> None:
+def train_job(job: Job, crew: RayCrew, stop: threading.Event) -> None:
     if finished := job.nothing_to_do():
         _say(finished)
         return

@@ -13,7 +13,7 @@ from upath import UPath
 from core import storage
 from core.lease import Lease
 from core.manifest import Manifest
-from core.status import LEASE, WORK
+from core.status import LEASE, OUTER_LEASE, WORK
 from flows.ablation.request import AblationRequest
 from flows.request import Request
 from flows.services.connect import connected
@@ -38,7 +38,7 @@ def ablate(request: AblationRequest) -> Ablation:
     arms = list(request.arms.values())
     for arm in arms:
         arm.job()  # a missing model or a bad held-out file shows before any work
-    with Lease(UPath(request.root / LEASE)):
+    with Lease(UPath(request.root / OUTER_LEASE)):
         _say(f"Comparing {len(arms)} recipes on {arms[0].size}. Starting Ray and Prefect...")
         with connected(max(arms[0].call.workers or 0, cores())) as check_services:
             ablation = _run_flow(request, check_services)
@@ -87,11 +87,11 @@ def _train_all(request: AblationRequest, check_services: Check) -> dict[str, lis
     from flows.curation import as_task
     from flows.reservation.ray_crew import RayCrew
     from flows.reservation.shared_folders import SharedFolders
-    from flows.training import _lay_out, _train
+    from flows.training import lay_out, train_job
 
     settings = with_equal_tokens(cast(PretrainSettings, request.training.settings), request.corpora)
     folders, stop = SharedFolders([request.root], []), threading.Event()
-    layout = _lay_out(request.training.ranks, folders, check_services)
+    layout = lay_out(request.training.ranks, folders, check_services)
     jobs = {
         name: [
             preflight(replace(training, ranks=layout.ranks), layout.hardware)
@@ -104,7 +104,7 @@ def _train_all(request: AblationRequest, check_services: Check) -> dict[str, lis
     with RayCrew(layout, next(iter(jobs.values()))[0].threads, folders, _say, stop, check_services) as crew:
         for name, own in jobs.items():
             for job in own:
-                as_task(f"train {name}, seed {job.settings.seed}", partial(_train, job, crew, stop))
+                as_task(f"train {name}, seed {job.settings.seed}", partial(train_job, job, crew, stop))
     return jobs
 
 

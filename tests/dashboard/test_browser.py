@@ -163,7 +163,9 @@ def test_a_live_run_advances_to_its_end(page, later, sample_mirror):
 
 def test_training_curves_grow_as_steps_are_taken(page, later):
     write_outline(later / "dpo", 9)
-    points = "Chart.getChart(document.querySelector('[aria-label^=\"Preference margin\"]')).data.datasets[0].data"
+    points = (
+        "Chart.getChart(document.querySelector('[aria-label^=\"Preference margin\"]')).data.datasets[0].data"
+    )
     with Lease(UPath(later / "dpo/work/lease.json")):
         (later / "dpo/metrics.jsonl").write_text(lines([1, 2]))
         show(page, "/training")

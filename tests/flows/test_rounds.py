@@ -4,8 +4,10 @@ import json
 
 import pytest
 import torch
+from upath import UPath
 
 from crawlmill.cli import main
+from dashboard.catalog import _runs_under
 from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually, prefect_runs
 from tests.runs import write_jsonl
 from tests.training import runs
@@ -57,6 +59,9 @@ def test_two_rounds_resume_after_a_kill_and_raise_the_held_out_reward(prefect, c
     }
     assert done == set(steps)
 
+    kinds = [type(run).__name__ for run in _runs_under(UPath(out), "out", 3)]
+    assert kinds == ["TrainingRun"] * 8  # and no sampling is taken for a damaged curation
+
     one, other = (runs.weights(out / f"round-2/dpo-{n}") for n in (1, 2))
     assert not torch.equal(one["model.norm.weight"], other["model.norm.weight"])
     torch.testing.assert_close(runs.weights(out), {name: (one[name] + other[name]) / 2 for name in one})
@@ -75,6 +80,8 @@ def test_two_rounds_resume_after_a_kill_and_raise_the_held_out_reward(prefect, c
         (["--set", "dpo.bta=1"], "Did you mean 'beta'"),
         (["--set", "sample.rewards.rubric=Be kind."], "needs a judge"),
         (["--chats", "none.jsonl"], "none.jsonl"),
+        (["--set", "dpo.sequence_length=4"], "no pair fits"),
+        (["--out", __file__], "is a file"),
         (["--rounds", "0"], "--rounds"),
     ],
 )

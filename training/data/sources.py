@@ -96,6 +96,10 @@ class Examples:
     def held_out_within(self, most_tokens: int) -> np.ndarray:
         return self.held_out[: max(1, (np.cumsum(self._tokens[self.held_out]) <= most_tokens).sum())]
 
+    @property
+    def longest(self) -> int:
+        return int(self._tokens.max())
+
     def row(self, example: int) -> dict[str, Any]:
         return self._table.slice(example, 1).to_pylist()[0]
 

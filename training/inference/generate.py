@@ -15,7 +15,12 @@ from training.model.llama import Llama
 from training.ops.linear import product
 
 Ids = Sequence[int] | np.ndarray
+PROMPT_TOKENS_AT_ONCE = 1 << 13  # over all rows, so that a pass's memory does not grow with the batch
 LIVE_SHARE = 0.8  # ended rows are carried along until so few are left, as removing any copies the cache
+
+
+class SpoiledWeights(RunError):
+    """In training, a reason to roll back."""
 
 
 @dataclass(frozen=True)
@@ -130,14 +135,19 @@ def passes(
         positions = positions[places]
         cache.select(torch.tensor(places, device=device))
 
-    logits = read([[*[0] * pad, *ids] for pad, ids in zip(padding, distinct, strict=True)])[copies]
+    padded = [[*[0] * pad, *ids] for pad, ids in zip(padding, distinct, strict=True)]
+    width = max(1, PROMPT_TOKENS_AT_ONCE // len(padded))
+    for first in range(0, longest, width):
+        logits = read([ids[first : first + width] for ids in padded])[copies]
     if len(distinct) < len(prompts):
         go_on_with(copies)
     rows, live = list(range(len(prompts))), list(range(len(prompts)))  # `live` are places in `rows`
     while True:
         logits, running = logits[live], [rows[place] for place in live]
         if not logits.amax(1).isfinite().all():
-            raise RunError("the model's logits are not finite, so its weights are damaged. Choose another.")
+            raise SpoiledWeights(
+                "the model's logits are not finite, so its weights are damaged. Choose another."
+            )
         tokens = sampling.pick(logits, np.array([dice[row].random() for row in running])).tolist()
         yield Pass(running, tokens, logits)
         made, picked = cache.length - longest + 1, dict(zip(running, tokens, strict=True))

@@ -84,6 +84,7 @@ def prompt_inputs(
         )
         answers = f"{found.schedule.amount() * settings.answers:,} answers of up to {settings.room:,} tokens"
         summary = [found.summary, f"{answers} are {found.used.epochs:,.2f} epochs."]
+        summary += rewards.warnings(longest)
         if isinstance(settings, PpoSettings) and settings.pretrain_data is not None:
             folder = local_path(settings.pretrain_data, "pretrain_data")
             source.text = _text(folder, settings, tokenizer, longest)
@@ -121,7 +122,7 @@ def _encoded(
         train, held_out = np.flatnonzero(~held), np.flatnonzero(held)
         if not len(train):
             raise UsageError(f"every prompt of {file} is held out. Lower validation_share, or add rows.")
-        digest, stored = place_for(staged, out)
+        digest, stored = place_for(staged, out / WORK_FOLDER)
 
         tokens = copies * int(table["tokens"].to_numpy()[train].sum())
         schedule = Schedule.of_examples(settings, len(train), tokens)
@@ -144,11 +145,11 @@ def _encoded(
         store(staged, stored)
 
 
-def place_for(staged: Path, out: Path) -> tuple[str, Path]:
+def place_for(staged: Path, folder: Path) -> tuple[str, Path]:
     """The fingerprint of a file of examples, and where a run keeps it."""
     with staged.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
-    return digest, out / WORK_FOLDER / f"examples-{digest}.arrow"
+    return digest, folder / f"examples-{digest}.arrow"
 
 
 def store(staged: Path, stored: Path) -> None:

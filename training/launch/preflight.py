@@ -1,6 +1,5 @@
 """Everything that can be checked before a device is taken."""
 
-import dataclasses
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,7 @@ from training.launch.job import Job, read_record
 from training.launch.memory import Memory, fit_micro_batch, gigabytes
 from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
 from training.model.shape import RewardShape, Shape, ValueShape
-from training.rl.footprint import held_bytes
+from training.rl.footprint import with_sampling
 from training.rl.grading import Judge, Rewards
 from training.rl.prompts import PromptSource, check_chats
 
@@ -87,9 +86,7 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
         check_folder(out, identity)
         memory = Memory.of(shape, settings, hardware, ranks)
         if isinstance(settings, RlSettings):
-            held = held_bytes(shape, settings, rewards, inputs.longest, ranks)
-            sharing = (hardware.node_ranks or ranks) if hardware.kind == "cpu" else 1
-            memory = dataclasses.replace(memory, fixed=memory.fixed + sharing * held)
+            memory = with_sampling(memory, shape, settings, rewards, inputs.longest, hardware, ranks)
         tokens = fit_micro_batch(memory, settings, hardware, inputs.longest, -(-inputs.step_tokens // ranks))
     spread = f" over {hardware.nodes} nodes" if hardware.nodes > 1 else ""
     whose = "each" if hardware.kind == "cuda" else "a node's" if spread else "the"
@@ -173,7 +170,8 @@ def _identity(settings: TrainSettings, inputs: Inputs, base: _Base | None) -> di
     left_out = dict.fromkeys((*Operations.model_fields, "max_bad_rows", "pretrain_data"), True)
     values = settings.model_dump(mode="json", exclude=left_out | SAMPLING_OPERATIONS)
     if isinstance(inputs.source, PromptSource):
-        values |= inputs.source.rewards.identity
+        # The held-out reward is compared with the first weights', so it must be of the same prompts.
+        values |= inputs.source.rewards.identity | {"validation_tokens": settings.validation_tokens}
     if values.get("anneal"):
         del values["anneal"]["data"]
     return {

@@ -1,6 +1,7 @@
 """The lines that a person watching a run sees."""
 
 import math
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -51,17 +52,22 @@ def outcome(record: TrainingRecord) -> str:
     )
 
 
+def listed_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
 def _rewarded(held_out: dict[str, float], answers: dict[str, int]) -> str:
     parts = []
-    if {"reward", "reward_before"} <= held_out.keys():
+    if "reward" in held_out:
         error = f" ± {held_out['reward_error']:.3f}" if "reward_error" in held_out else ""
-        parts.append(
-            f"Held-out reward {held_out['reward']:.3f}{error}, from {held_out['reward_before']:.3f}."
-        )
+        before = f", from {held_out['reward_before']:.3f}" if "reward_before" in held_out else ""
+        parts.append(f"Held-out reward {held_out['reward']:.3f}{error}{before}.")
+    if (scored := held_out.get("answers_scored", 0)) < (asked := held_out.get("answers", 0)):
+        parts.append(f"Only {scored:,.0f} of {asked:,.0f} held-out answers could be scored.")
     if "alignment_tax" in held_out:
         parts.append(f"Alignment tax {held_out['alignment_tax']:+.3f} nats a token of held-out text.")
     if answers:
-        parts.append(f"Answers: {', '.join(f'{count:,} {fate}' for fate, count in answers.items())}.")
+        parts.append(f"Answers: {listed_counts(answers)}.")
         if answers.get("equal_rewards", 0) + answers.get("unscored", 0) == answers["sampled"]:
             parts.append("No answer beat another to the same prompt, so there was nothing to learn.")
     return "".join(f" {part}" for part in parts)

@@ -14,6 +14,7 @@ import torch
 from core.errors import CrawlmillError, RunError
 from training.accounts.journal import Journal
 from training.accounts.trackers import open_trackers
+from training.config.rl_settings import RlSettings
 from training.launch.crew import Meeting, end_with_parent
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
@@ -79,6 +80,8 @@ def train_rank(job: Job, world: World, send: Callable[[str, str], None]) -> bool
             raise RunError(
                 f"{job.hardware.name} ran out of memory. Repeat the command with micro_batch_tokens under "
                 f"{settings.micro_batch_tokens:,}, or with --set activation_checkpointing=true."
+                + " Fewer sampling_rows help too."
+                * isinstance(settings, RlSettings)
             ) from None
     world.wait_for_all()
     return finished

@@ -17,6 +17,7 @@ from training.accounts.card import write_card
 from training.accounts.record import StageRecord, TrainingRecord, Usage
 from training.data.sources import TokenSource
 from training.launch.job import WORK_FOLDER
+from training.loop.guard import DIVERGED
 from training.loop.passes import losses_by_group
 from training.loop.run import Run
 from training.loop.sharding import DTYPES
@@ -32,7 +33,7 @@ def export(run: Run) -> None:
             trainer.parameters[name].copy_(mean)
     validation = run.validate()
     if not run.state.updates or not all(map(math.isfinite, validation.values())):
-        raise RunError(f"the run made no usable model: see the skipped steps in {job.out}/events.jsonl.")
+        raise RunError(f"{DIVERGED}, and made no usable model. Lower `lr`, or see {job.out}/events.jsonl.")
     by_group = {}
     if isinstance(job.source, TokenSource):
         by_group = losses_by_group(trainer, job.source, job.schedule.stretches[-1].sequence_length, run.share)

@@ -6,6 +6,7 @@ import pydantic
 
 from core.errors import RunError
 
+DIVERGED = "training diverged"  # how those errors begin, which a sweep counts and goes on from
 MEMORY = 100  # steps that the statistics follow
 STEPS_BEFORE_JUDGING = 20
 LEAST_LOSS_SPIKE = 0.5  # nats: after a calm stretch, any wobble is many deviations
@@ -88,7 +89,7 @@ def steps_to_drop(step: int, dropped: list[tuple[int, int]], fault: str) -> tupl
             else " or, in fp16, choose another `precision`"
         )
         raise RunError(
-            f"training diverges near step {step:,} ({fault}), even after {tries} rollbacks. "
+            f"{DIVERGED} near step {step:,} ({fault}), even after {tries} rollbacks. "
             f"events.jsonl names the layers and documents. {way_out}."
         )
     return max(1, step + 1 - SKIPS_BEFORE_ROLLBACK * (1 + 2**tries)), step

@@ -16,6 +16,7 @@ from training.config.schedule import Step
 from training.config.settings import DpoSettings
 from training.data.batch import Batch
 from training.data.sources import ExampleSource, Share
+from training.inference.generate import SpoiledWeights
 from training.launch.job import WORK_FOLDER, Job
 from training.loop import passes
 from training.loop.checkpoints import Checkpoints, Tensors
@@ -72,31 +73,38 @@ class Run:
         """Whether the last step was reached. A stop that any rank was asked for ends in a checkpoint."""
         last, stopping = self.job.schedule.steps, False
         while self.state.step < last and not stopping:
-            step = self.job.schedule.step(self.state.step + 1)
-            metrics = self.take(step)
-            if self.state.guard.skips_in_a_row == SKIPS_BEFORE_ROLLBACK:
-                if self._weights_are_suspect(metrics["skipped"]):
-                    self._roll_back(metrics["skipped"])
-                    continue
-                self._accept_new_level()
-            elif step.number == last and (fault := self._fault_of_last_weights()):
-                self._roll_back(fault)
-                continue
-            if step.averaged:
-                self._add_to_average()
-            if step.number % self.settings.validate_every == 0 or step.number == last:
-                metrics |= {f"validation_{name}": value for name, value in self.validate().items()}
-            if self.world.leads:
-                self.journal.metrics(metrics)
-                self.watcher.log(metrics)
-            stopping = bool(self.world.max(stop.is_set()))
-            if stopping or step.number % self.settings.checkpoint_every == 0 or step.number == last:
-                self.checkpoints.save(self._tensors(), self.state, self.feed.files())
-            self.checkpoints.raise_if_failed()
+            try:
+                stopping = self._advance(self.job.schedule.step(self.state.step + 1), stop)
+            except SpoiledWeights:  # which the sampler meets before five steps are skipped
+                self._roll_back("non-finite logits")
         self.checkpoints.wait()
         if self.state.step < last and self.world.leads:
             self.watcher.say(f"Stopped with a checkpoint at step {self.state.step:,}.")
         return self.state.step == last
+
+    def _advance(self, step: Step, stop: threading.Event) -> bool:
+        """Take a step, and do what is due after it. Whether the run is to stop."""
+        metrics, is_last = self.take(step), step.number == self.job.schedule.steps
+        if self.state.guard.skips_in_a_row == SKIPS_BEFORE_ROLLBACK:
+            if self._weights_are_suspect(metrics["skipped"]):
+                self._roll_back(metrics["skipped"])
+                return False
+            self._accept_new_level()
+        elif is_last and (fault := self._fault_of_last_weights()):
+            self._roll_back(fault)
+            return False
+        if step.averaged:
+            self._add_to_average()
+        if step.number % self.settings.validate_every == 0 or is_last:
+            metrics |= {f"validation_{name}": value for name, value in self.validate().items()}
+        if self.world.leads:
+            self.journal.metrics(metrics)
+            self.watcher.log(metrics)
+        stopping = bool(self.world.max(stop.is_set()))
+        if stopping or step.number % self.settings.checkpoint_every == 0 or is_last:
+            self.checkpoints.save(self._tensors(), self.state, self.feed.files())
+        self.checkpoints.raise_if_failed()
+        return stopping
 
     def validate(self) -> dict[str, float]:
         return self.feed.validate(self.state, self._enter(self.job.schedule.step(self.state.step)))

@@ -9,6 +9,7 @@ from torch import Tensor
 from upath import UPath
 
 from core import storage
+from core.errors import UsageError
 from core.manifest import fingerprint
 from core.training_folder import RECORD_FILE
 from tokenizer.vocabulary import Tokenizer
@@ -26,7 +27,11 @@ def average(models: Sequence[Path], out: Path) -> None:
     records = [record for model in models if (record := read_record(model))]
     runs = [record.stages[-1] for record in records]
     own = fingerprint([run.fingerprint for run in runs])
-    if (found := read_record(out)) and found.stages[-1].fingerprint == own:
+    if found := read_record(out):
+        if found.stages[-1].fingerprint != own:
+            raise UsageError(
+                f"{out} is the mean of other runs. Repeat their --average, or choose another --out."
+            )
         return
     shape, readers, staged = (
         read_shape(models[0]),

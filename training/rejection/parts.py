@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from multiprocessing import active_children
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 
@@ -63,7 +64,10 @@ class _Worker:
             {"row": prompt.row, **vars(choose(len(prompt.task.messages), group, settings.min_reward))}
             for prompt, group in zip(prompts, groups, strict=True)
         ]
-        content = orjson.dumps({"choices": choices, "tally": vars(Tally.of(groups))})
+        tally = Tally.of(groups)
+        if not part.start and "reward" not in tally.values:  # the rest would fare no better
+            raise tally.none_scored()
+        content = orjson.dumps({"choices": choices, "tally": vars(tally)})
         storage.write_bytes(UPath(self._parts.file(part)), content)
         return part
 
@@ -78,6 +82,7 @@ def make_parts(parts: Parts, missing: Sequence[range], hardware: Hardware, ranks
     for rank in range(ranks):
         places.put(rank)
     threads = max(1, hardware.count // ranks) if hardware.kind == "cpu" else 1
+    others = set(active_children())
     pool = ProcessPoolExecutor(ranks, context, _begin, (places, dict(os.environ), threads))
     try:
         yield from pool.map(_make, [parts] * len(missing), missing, [hardware.kind] * len(missing))
@@ -86,6 +91,8 @@ def make_parts(parts: Parts, missing: Sequence[range], hardware: Hardware, ranks
             "a sampling process died, perhaps for want of memory. Repeat the command to resume."
         ) from None
     finally:
+        for worker in set(active_children()) - others:  # or Ctrl-C would wait for their parts
+            worker.kill()
         pool.shutdown(cancel_futures=True)
 
 

@@ -20,15 +20,17 @@ from training.accounts.record import MODEL_FOLDER
 from training.config.presets import load_sample_settings, load_settings
 from training.config.rl_settings import SampleSettings
 from training.config.settings import ChatSettings
-from training.data.conversations import Kind, check_file
+from training.data.conversations import Kind
+from training.data.examples import write_examples
 from training.data.json_rows import BadRow, read_rows
+from training.launch.folder import check_is_folder
 from training.launch.hardware import Hardware
 from training.launch.inputs import local_path
 from training.launch.preflight import Request, preflight
 from training.launch.progress import outcome
 from training.launch.supervisor import supervise
 from training.loop.state import CHECKPOINTS_FOLDER
-from training.model.hub_config import locate_model
+from training.model.hub_config import check_kind, locate_model, read_shape
 from training.rejection.averaging import average
 from training.rejection.sample import CHATS_FILE, PAIRS_FILE, SampleRequest, sample
 from training.rl.grading import Judge, Rewards
@@ -75,6 +77,7 @@ class Rounds:
                 raise UsageError(f"--set {key}: {unknown_name('step', stage, own)} Write it as sft.lr=1e-5.")
             own[stage][key] = value
         out, pairs = local_path(call.out, "--out"), local_path(call.pairs, "--pairs")
+        check_is_folder(out)
         if (out / MODEL_FOLDER).exists() and not (out / MODEL_FOLDER).is_symlink():
             raise UsageError(f"{out} has a {MODEL_FOLDER} that no rounds wrote. Choose another --out.")
         files = {"reward": pairs, "dpo": pairs, "sample": local_path(call.prompts, "--prompts")}
@@ -84,12 +87,10 @@ class Rounds:
             found = load_settings(kind, call.preset, own[kind])
             assert isinstance(found, ChatSettings)
             settings[str(kind)] = found
-            if kind in files:
-                check_file(kind, files[kind], found.max_bad_rows)
         rounds = cls(
             call, out, files, settings, load_sample_settings(call.preset, own["sample"]), hardware, say
         )
-        rounds._check_prompts()
+        rounds._check_files()
         return rounds
 
     def steps(self) -> Iterator[tuple[str, Work]]:
@@ -107,13 +108,14 @@ class Rounds:
                     out.name: partial(self._train, "dpo", tuned, out, seed + run, sampled / PAIRS_FILE)
                     for run, out in enumerate(aligned)
                 },
-                "average": partial(self._average, aligned, folder / MODEL_FOLDER),
+                "average": partial(self._average, aligned, folder / MODEL_FOLDER, number == self.call.rounds),
             }
             yield from ((f"round {number}: {name}", each) for name, each in work.items())
             model = str(folder / MODEL_FOLDER)
 
-    def _check_prompts(self) -> None:
+    def _check_files(self) -> None:
         model = locate_model(self.call.model, self.call.offline)
+        check_kind(model, read_shape(model), reward=False)
         check_chats(self.call.model, tokenizer := Tokenizer.load(model, offline=True))
         weights = self.sampling.rewards
         # The reward model does not exist yet. All that matters here is that there will be one.
@@ -121,7 +123,10 @@ class Rounds:
             Rewards.of(weights, None, self.call.judge, True), model=model if weights.model_weight else None
         )
         with tempfile.TemporaryDirectory(prefix="crawlmill-") as scratch:
-            staged = Path(scratch) / "prompts.arrow"
+            staged = Path(scratch) / "examples.arrow"
+            for kind in (kind for kind in TRAINED if kind in self.files):
+                most, bad = self.settings[kind].sequence_length, self.settings[kind].max_bad_rows
+                write_examples(kind, self.files[kind], tokenizer, staged, max_length=most, max_bad_rows=bad)
             write_prompts(
                 self.files["sample"], tokenizer, staged, self.sampling, rewards, self.sampling.max_bad_rows
             )
@@ -155,11 +160,11 @@ class Rounds:
         )
         return sample(request, self.hardware, self.say).outcome()
 
-    def _average(self, runs: Sequence[Path], out: Path) -> str:
+    def _average(self, runs: Sequence[Path], out: Path, is_last: bool) -> str:
         average([run / MODEL_FOLDER for run in runs], out)
-        newest = self.out / MODEL_FOLDER
-        newest.unlink(missing_ok=True)
-        newest.symlink_to(out.relative_to(self.out))
+        if is_last:
+            (self.out / MODEL_FOLDER).unlink(missing_ok=True)
+            (self.out / MODEL_FOLDER).symlink_to(out.relative_to(self.out))
         return f"The mean of {len(runs)} run(s) is in {out}"
 
 

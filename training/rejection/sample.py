@@ -18,18 +18,17 @@ from upath import UPath
 from core import storage
 from core.errors import RunError, UsageError
 from core.lease import Lease
-from core.status import LEASE
+from core.status import OUTER_LEASE
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import FORMAT_VERSION, read_versioned
 from training.config.rl_settings import SAMPLING_OPERATIONS, SampleSettings
 from training.data.examples import ExampleCounts
 from training.launch.chat_inputs import place_for, store
-from training.launch.folder import difference
+from training.launch.folder import check_is_folder, difference
 from training.launch.hardware import Hardware
 from training.launch.inputs import local_path
-from training.launch.job import WORK_FOLDER
 from training.launch.preflight import ranks_on
-from training.launch.progress import SECONDS_BETWEEN_LINES
+from training.launch.progress import SECONDS_BETWEEN_LINES, listed_counts
 from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
 from training.rejection.parts import Parts, make_parts
 from training.rl.episode import UNSCORED
@@ -43,7 +42,8 @@ CHATS_FILE, PAIRS_FILE, DROPPED_FILE, RECORD_FILE = (
     "dropped.jsonl",
     "sampling.json",
 )
-_PLAN = f"{WORK_FOLDER}/sampling-plan.json"
+PARTS_FOLDER = "parts"
+_PLAN = f"{PARTS_FOLDER}/sampling-plan.json"
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class SampleRecord(pydantic.BaseModel):
 
     def outcome(self) -> str:
         dropped = "".join(f", {count:,} dropped ({reason})" for reason, count in self.dropped.items())
-        fates = ", ".join(f"{count:,} {fate}" for fate, count in self.answers.items())
+        fates = listed_counts(self.answers)
         gain = f" Reward {self.best_reward:.3f}, from {self.mean_reward:.3f} over all." if self.chats else ""
         return (
             f"{self.rows:,} rows: {self.chats:,} kept{dropped}. {self.pairs:,} pairs.{gain} Answers: {fates}."
@@ -89,18 +89,20 @@ def sample(request: SampleRequest, hardware: Hardware, say: Callable[[str], None
     with ExitStack() as stack:
         staged = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crawlmill-"))) / "prompts.arrow"
         counts = write_prompts(data, tokenizer, staged, settings, rewards, settings.max_bad_rows)
-        digest, stored = place_for(staged, out)
+        digest, stored = place_for(staged, out / PARTS_FOLDER)
         values = settings.model_dump(mode="json", exclude=SAMPLING_OPERATIONS | {"max_bad_rows": True})
         identity = {"data": digest, "model": model_fingerprint(model), **rewards.identity, **values}
         _check_folder(out, identity)
-        stack.enter_context(Lease(UPath(out / LEASE)))
+        stack.enter_context(Lease(UPath(out / OUTER_LEASE)))
         if record := _check_folder(out, identity):
             say(f"{out} is up to date.")
         else:
             storage.write_json(UPath(out / _PLAN), {"format_version": FORMAT_VERSION, "identity": identity})
             store(staged, stored)
             source = PromptSource(stored, np.arange(counts.kept), np.arange(0), settings.seed, rewards)
-            parts = Parts(model, source, settings, out / WORK_FOLDER)
+            parts = Parts(model, source, settings, out / PARTS_FOLDER)
+            for warning in rewards.warnings(source.longest):
+                say(warning)
             _make_missing(parts, hardware, ranks, say)
             record = _collect(parts, out, counts, identity)
     if not record.chats:
@@ -112,8 +114,7 @@ def sample(request: SampleRequest, hardware: Hardware, say: Callable[[str], None
 
 def _check_folder(out: Path, identity: dict[str, Any]) -> SampleRecord | None:
     """The record, if this run has finished."""
-    if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
-        raise UsageError(f"--out {out} is a file, or inside one. Name a folder.")
+    check_is_folder(out)
     found = read_versioned(out / RECORD_FILE)
     plan = found or read_versioned(out / _PLAN)
     if not isinstance(plan, dict) or "identity" not in plan:
@@ -121,7 +122,7 @@ def _check_folder(out: Path, identity: dict[str, Any]) -> SampleRecord | None:
             if (out / name).exists():
                 raise UsageError(f"{out} has a {name} that no sampling wrote. Choose another --out.")
         return None
-    if (found or any((out / WORK_FOLDER).glob("part-*.json"))) and (
+    if (found or any((out / PARTS_FOLDER).glob("part-*.json"))) and (
         change := difference(plan["identity"], identity)
     ):
         raise UsageError(f"{out} holds another run: {change}. Choose another --out, or delete the folder.")

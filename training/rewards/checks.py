@@ -41,6 +41,12 @@ class Checks:
             return None
         return task.toolbox.reply(messages[-1]["content"])
 
+    def is_cut_short(self, task: Task, messages: Messages) -> bool:
+        """Whether an episode that is over still waits for a tool. With one turn, the call is the answer."""
+        return bool(
+            self.settings.max_turns > 1 and task.toolbox and task.toolbox.reply(messages[-1]["content"])
+        )
+
     def score(self, task: Task, messages: Messages) -> dict[str, Score]:
         kinds, scores = self.kinds_of(task), {}
         answer = without_calls(messages[-1]["content"]) if task.toolbox else messages[-1]["content"]

@@ -25,18 +25,19 @@ _ALTERS = re.compile(r"\b(?:not|than|minus|negative|hundred|thousand|[mb]illion|
 
 
 def score_answer(expected: str, reply: str) -> Score:
-    if (given := final_answer(reply)) is None:
+    if (given := final_answer(reply, _NUMBER.fullmatch(expected) is not None)) is None:
         return Score(0.0, "no_final_answer")
     return Score(float(same_answer(given, expected)))
 
 
-def final_answer(reply: str) -> str | None:
+def final_answer(reply: str, numeric: bool = False) -> str | None:
     """The last box, else the last `####` line, else the last "answer is", else the last number."""
     text = reply.rpartition("</think>")[2][-_TAIL_CHARACTERS:]
     if boxed := last_box(text):
         return boxed
     marked = [line for line in _HASHES.findall(text) if not _HEADING.match(line)]
     stated = [line for line in _STATED.findall(text) if not line.rstrip().endswith(":")]  # "as follows:"
+    stated = [line for line in stated if not numeric or re.search(r"\d", line)]  # "this answer is helpful"
     if marked := marked or stated:
         return re.split(r"\.\s", marked[-1])[0].strip()
     numbers = _NUMBER.findall(text)

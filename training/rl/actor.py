@@ -5,7 +5,6 @@ Its two threads use no collective, so they cannot get in the way of FSDP's.
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -27,7 +26,6 @@ from training.rl.playing import Player
 from training.rl.prompts import Prompt
 
 Groups = list[list[Episode]]
-Result = TypeVar("Result")
 SECONDS_BETWEEN_BEATS = 0.5
 
 
@@ -49,7 +47,7 @@ class Actor:
     def take(self, weights: Iterable[tuple[str, Tensor]]) -> None:
         """Once all that was started with the old ones has been sampled."""
         if self._sampling:
-            self.result(self._sampling)
+            self._wait(self._sampling)
         own = self._model.state_dict()
         for name, tensor in weights:
             own[name].copy_(tensor)
@@ -60,13 +58,16 @@ class Actor:
         self._sampling = self._sampler.submit(self._sample, prompts, seeds, answers)
         return self._scorer.submit(self._score, prompts, self._sampling)
 
-    def result(self, future: Future[Result]) -> Result:
+    def result(self, future: Future[Groups]) -> Groups:
+        self._wait(future)
+        return future.result()
+
+    def _wait(self, future: Future[Groups]) -> None:
         """It beats only while the threads get on, so that a hang in one is noticed."""
         while wait([future], SECONDS_BETWEEN_BEATS).not_done:
             if self._progressed:
                 self._progressed = False
                 self._beat()
-        return future.result()
 
     def _sample(self, prompts: Sequence[Prompt], seeds: Sequence[list[int]], answers: int) -> Groups:
         groups = self._player.play(prompts, seeds, answers)

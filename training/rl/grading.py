@@ -14,7 +14,7 @@ from training.rewards.checks import Checks, Score
 from training.rewards.task import Task
 from training.rl.episode import UNSCORED, Episode
 
-Judge = Callable[[str], str]
+Judge = Callable[[str], str]  # its repr() tells one judge from another
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,19 @@ class Rewards:
             check_kind(folder, read_shape(folder), reward=True)
         identity = {
             "reward model": model_fingerprint(folder) if folder else None,
-            "judge": judge and str(judge),
+            "judge": judge and repr(judge),
         }
         return cls(weights, Checks(weights, judge), folder, identity)
+
+    def warnings(self, longest: int) -> list[str]:
+        """`longest` counts the sampling model's tokens, which the reward model's may differ from."""
+        context = read_shape(self.model).context if self.model else 0
+        if not 0 < context < longest:
+            return []
+        return [
+            f"The reward model reads {context:,} tokens, and a prompt with its answer may have {longest:,}. "
+            "Longer ones go unscored, so nothing discourages them: lower answer_tokens."
+        ]
 
 
 class Grader:

@@ -74,11 +74,11 @@ class Player:
 
     def _hear_tools(self, attempt: _Try) -> bool:
         """Whether the model has another turn. Its own ids are kept, as its text might encode otherwise."""
-        episode = attempt.episode
-        if (
-            not episode.is_whole
-            or (reply := self.checks.reply(attempt.prompt.task, episode.messages)) is None
-        ):
+        episode, task = attempt.episode, attempt.prompt.task
+        if not episode.is_whole:
+            return False
+        if (reply := self.checks.reply(task, episode.messages)) is None:
+            episode.fates += [UNFINISHED] * self.checks.is_cut_short(task, episode.messages)
             return False
         turn = {"role": "user", "content": reply}
         earlier = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Welcome"}]

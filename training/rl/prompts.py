@@ -104,6 +104,8 @@ def write_prompts(
                 f"{settings.sequence_length}. Raise that, or lower answer_tokens."
             )
         rewards.checks.require(kinds)
+        if rewards.checks.judge and "rubric" not in kinds:
+            raise UsageError(f"--judge needs a rubric, and {path} has none. Give --set rewards.rubric=TEXT.")
     dropped = dict(bad_rows.reasons + Counter(too_long=totals["too_long"]))
     return ExampleCounts(totals["rows"], totals["kept"], 0, dropped, totals["tokens"], 0)
 

@@ -9,6 +9,7 @@ import statistics
 import time
 from collections import Counter
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,11 @@ import orjson
 from upath import UPath
 
 from core import storage
-from core.errors import RunError
 from training.config.rl_settings import PpoSettings, RlSettings
 from training.config.schedule import Step, Stretch
 from training.data.batch import Batch
 from training.data.sources import Share
+from training.inference.generate import SpoiledWeights
 from training.launch.job import Job
 from training.loop.state import RunState
 from training.loop.trainer import Trainer
@@ -33,7 +34,7 @@ from training.rl.tally import SAMPLED, Tally
 
 ROLLOUTS_FILE, ANSWERS_FILE = "rollouts.json", "validation_answers.jsonl"
 TRAINING, VALIDATION = 0, 1  # in the seeds
-ANSWERS_BEFORE_GIVING_UP = 200  # if none of them could be scored
+ANSWERS_BEFORE_GIVING_UP = 200  # in a row that could not be scored
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Rollouts:
         self._pending: dict[int, _Pending] = {}
         self._last: tuple[Tally, dict[str, Any]] = Tally(), {}
         self._validated: dict[int, dict[str, float]] = {}
+        self._unscored_in_a_row = 0
 
     def batches(self, step: int) -> list[Batch]:
         started = time.perf_counter()
@@ -67,10 +69,11 @@ class Rollouts:
     def account(self, state: RunState) -> dict[str, Any]:
         tally = Tally.sum(self._world.gather(self._last[0]))
         state.answers = answers = dict(Counter(state.answers) + tally.answers)
-        hopeless = answers[SAMPLED] >= ANSWERS_BEFORE_GIVING_UP or state.step == self._job.schedule.steps
-        if hopeless and answers.get(UNSCORED) == answers[SAMPLED]:
-            causes = ", ".join(f"{count:,} {fate}" for fate, count in answers.items())
-            raise RunError(f"no answer could be scored ({causes}). Choose another --judge or --reward.")
+        scored = tally.answers[SAMPLED] - tally.answers[UNSCORED]
+        self._unscored_in_a_row = 0 if scored else self._unscored_in_a_row + tally.answers[SAMPLED]
+        in_vain = state.step == self._job.schedule.steps and answers.get(UNSCORED) == answers[SAMPLED]
+        if in_vain or self._unscored_in_a_row >= ANSWERS_BEFORE_GIVING_UP:
+            raise tally.none_scored()
         counts = {f"answers_{fate}": count for fate, count in tally.answers.items()}
         return tally.means() | counts | self._last[1]
 
@@ -103,6 +106,8 @@ class Rollouts:
         for held in orjson.loads((folder / ROLLOUTS_FILE).read_bytes()):
             groups: Future[Groups] = Future()
             groups.set_result([[Episode(**each) for each in group] for group in self._own(held["groups"])])
+            # These were scored before, perhaps by a judge that has been mended since.
+            self._unscored_in_a_row -= sum(map(len, held["groups"]))
             self._pending[held["step"]] = _Pending(held["sampler"], groups, slice(None))
 
     def _start_what_is_due(self, step: int) -> None:
@@ -114,9 +119,8 @@ class Rollouts:
         if due:
             self._actor.take(self._trainer.whole_weights())
         # PPO waits for them all, so one large batch is quickest. GRPO should get its first at once.
-        for together in filter(
-            None, [due] if isinstance(self._settings, PpoSettings) else [[n] for n in due]
-        ):
+        waves = [due] if isinstance(self._settings, PpoSettings) else [[number] for number in due]
+        for together in filter(None, waves):
             drawn = [self._drawn(self._job.schedule.step(number)) for number in together]
             prompts = [self._source.prompt(example) for own in drawn for _, example in own]
             seeds = [[self._settings.seed, TRAINING, place] for own in drawn for place, _ in own]
@@ -135,7 +139,19 @@ class Rollouts:
         return items[self._share.rank :: self._share.ranks]
 
     def _groups(self, pending: _Pending) -> Groups:
-        return self._actor.result(pending.groups)[pending.own]
+        return self._agreed(pending.groups)[pending.own]
+
+    def _agreed(self, future: Future[Groups]) -> Groups:
+        """If one rank could not sample, all must roll back."""
+        groups = None
+        with suppress(SpoiledWeights):
+            groups = self._actor.result(future)
+        if self._world.max(groups is None) or groups is None:
+            raise SpoiledWeights(
+                f"the model's logits are not finite in {self._settings.precision}. "
+                "Give --set precision=fp32, or another --model."
+            )
+        return groups
 
     def _text_batches(self, number: int) -> list[Batch]:
         if not (text := self._source.text) or not text.step_tokens:
@@ -152,7 +168,7 @@ class Rollouts:
         self._actor.take(self._trainer.whole_weights())
         prompts = [self._source.prompt(example) for example in self._own(held_out)]
         seeds = [[self._settings.seed, VALIDATION, example] for example in self._own(held_out)]
-        own = self._actor.result(self._actor.start(prompts, seeds, 1))
+        own = self._agreed(self._actor.start(prompts, seeds, 1))
         groups = sorted((group for part in self._world.gather(own) for group in part), key=lambda g: g[0].row)
         if self._world.leads:
             shown = ("row", "messages", "reward", "scores", "fates")
@@ -161,7 +177,7 @@ class Rollouts:
         tally = Tally.of(groups)
         rewards = tally.values.get("reward", [])
         error = {"reward_error": statistics.stdev(rewards) / len(rewards) ** 0.5} if len(rewards) > 1 else {}
-        return tally.means() | error
+        return tally.means() | error | {"answers": len(groups), "answers_scored": len(rewards)}
 
     def _held_out_text(self) -> dict[str, float]:
         if not (text := self._source.text):

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
+from core.errors import RunError
+from training.launch.progress import listed_counts
 from training.rl.episode import Episode
 
 SAMPLED, EQUAL_REWARDS = "sampled", "equal_rewards"
@@ -42,6 +44,10 @@ class Tally:
             for name, values in tally.values.items():
                 total.values.setdefault(name, []).extend(values)
         return total
+
+    def none_scored(self) -> RunError:
+        way_out = "See to the --judge, the --reward model or the sandbox."
+        return RunError(f"no answer could be scored ({listed_counts(self.answers)}). {way_out}")
 
     def means(self) -> dict[str, float]:
         return {name: math.fsum(values) / len(values) for name, values in self.values.items()}

@@ -14,7 +14,7 @@ from core import storage
 from core.errors import RunError, UsageError
 from core.lease import Lease
 from core.report import Report
-from core.status import LEASE
+from core.status import OUTER_LEASE
 from core.user_yaml import spelling
 from training.config.presets import load_settings
 from training.config.settings import PretrainSettings
@@ -25,6 +25,7 @@ from training.launch.inputs import MOST_EPOCHS, local_path
 from training.launch.job import WORK_FOLDER, Job
 from training.launch.preflight import Request, preflight
 from training.launch.supervisor import supervise
+from training.loop.guard import DIVERGED
 from training.scaling.fit import FORMAT_VERSION, Fit, fit_runs
 from training.scaling.grid import Point, make_grid
 from training.scaling.plots import check_plot, plot
@@ -33,7 +34,6 @@ from training.scaling.runs import read_runs
 RUNS_FILE, FIT_FILE, PLOT_FILE, MODELS_FOLDER = "runs.csv", "fit.json", "scaling.png", "models"
 # These count steps or tokens, so they would give runs of different lengths different schedules.
 SAME_SCHEDULE: dict[str, Any] = {"decay_steps": None, "warmup_steps": None, "phases": [], "anneal": None}
-DIVERGENCE = ("training diverges", "the run made no usable model")  # as the trainer's errors begin
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Sweep:
         table = io.StringIO()
         rows = csv.writer(table, lineterminator="\n")
         rows.writerow(["parameters", "tokens", "loss", "budget", "folder"])
-        with Lease(UPath(self.out / LEASE)):
+        with Lease(UPath(self.out / OUTER_LEASE)):
             for number, ((point, job), line) in enumerate(zip(self.runs, self.outline(), strict=True), 1):
                 say(f"Run {number} of {len(self.runs)}, {line}.")
                 tokens, loss = _trained(job, say) or (point.tokens, "diverged")
@@ -136,7 +136,7 @@ def _trained(job: Job, say: Callable[[str], None]) -> tuple[int, float] | None:
         try:
             record = supervise(job, say)
         except RunError as error:
-            if not str(error).startswith(DIVERGENCE):
+            if not str(error).startswith(DIVERGED):
                 raise
             storage.write_json(mark, {"format_version": FORMAT_VERSION, "cause": str(error)})
     if record and (loss := record.stages[-1].validation["loss"]) < math.log(job.shape.vocab_size):

@@ -34,6 +34,13 @@ def test_cached_and_batched_generation_equals_the_naive_decoder(prompts):
     assert generate(model, prompts, Stopping(), 12) == [naive(model, prompt, 12) for prompt in prompts]
 
 
+def test_long_prompts_are_read_in_pieces(monkeypatch):
+    monkeypatch.setattr("training.inference.generate.PROMPT_TOKENS_AT_ONCE", 15)
+    model = small_model()
+
+    assert generate(model, PROMPTS, Stopping(), 4) == [naive(model, prompt, 4) for prompt in PROMPTS]
+
+
 def test_a_stop_token_ends_its_own_row_and_no_other():
     model = small_model()
     whole = [naive(model, prompt, 12) for prompt in PROMPTS]

@@ -13,6 +13,7 @@ from training.rewards.score import Score
 @pytest.mark.parametrize(
     ("expected", "reply"),
     [
+        ("18", "The answer is 18.\nI hope this answer is helpful!"),
         ("18", "9 * 2 = 18\n#### 18\nThat took 3 steps."),
         ("1000", "#### 1,000"),
         ("1,000", r"So \boxed{1{,}000} in all, over 2 days"),

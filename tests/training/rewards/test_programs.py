@@ -53,6 +53,14 @@ def test_the_model_is_shown_the_name_to_use_but_not_every_test():
     assert TESTS[0] in asked and TESTS[1] not in asked
 
 
+def test_the_program_is_a_module(run):
+    reply = "import dataclasses\n@dataclasses.dataclass\nclass Box:\n    size: 'int'"
+    assert (
+        run(reply, {"prompt": "A box.", "test": "from solution import Box\nassert Box(1).size == 1"}).value
+        == 1
+    )
+
+
 def test_tests_in_functions_are_called(run):
     row = {"prompt": "Write double.", "test": "def test_it():\n    assert double(2) == 5"}
     assert run(RIGHT, row) == Score(0.0, "tests_failed")

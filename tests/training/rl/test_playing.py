@@ -44,7 +44,8 @@ def test_tool_results_are_read_but_not_learnt(monkeypatch):
 
 def test_calls_without_end_stop_at_the_turns_or_the_tokens(monkeypatch):
     by_turns = played(monkeypatch, [CALL] * 9, rewards={"max_turns": 2})
-    assert len(by_turns.written) == 2 * (len(CALL) + 1)
+    assert len(by_turns.written) == 2 * (len(CALL) + 1) and "unfinished" in by_turns.fates
+    assert played(monkeypatch, [CALL], rewards={"max_turns": 1}).is_whole
     for room in (len(CALL) + 9, 2 * len(CALL) + 30):  # in the tool's result, and in the second call
         cut = played(monkeypatch, [CALL] * 9, answer_tokens=room)
         assert "unfinished" in cut.fates and len(cut.ids) - cut.written[0] <= room

@@ -67,7 +67,7 @@ def test_every_row_is_accounted_for_and_two_ranks_resume_to_the_same_files(tmp_p
     assert all(chat["messages"][1]["content"][-1] == chat["messages"][0]["content"][-1] for chat in chats)
     assert check_file("dpo", tmp_path / "out/pairs.jsonl", 0) == record.pairs > 100
 
-    first, *later = sorted((tmp_path / "out/work").glob("part-*"))
+    first, *later = sorted((tmp_path / "out/parts").glob("part-*"))
     for file in (*later, *(tmp_path / "out").glob("*.json*")):
         file.unlink()
     made = first.stat().st_mtime_ns

@@ -147,6 +147,52 @@ def test_a_judge_that_is_never_readable_ends_the_run(tmp_path):
     assert len(runs.metrics(tmp_path / "out")) < 10
 
 
+def test_a_judge_that_stops_making_sense_ends_the_run_until_it_is_mended(tmp_path):
+    replies = ["Score: 1"] * 90
+
+    def judge(_):
+        return replies.pop() if replies else "Hmm."
+
+    with pytest.raises(RunError, match="no answer could be scored"):
+        trained(judged(tmp_path, judge, steps=12, checkpoint_every=2, max_lag=0))
+    replies += ["Score: 1"] * 999
+    assert trained(judged(tmp_path, judge, steps=12, checkpoint_every=2, max_lag=0)).steps == 12
+
+
+@pytest.mark.parametrize("stage", METHODS)
+def test_weights_that_cannot_sample_are_rolled_back(tmp_path, monkeypatch, stage):
+    update, updates = Trainer.update, []
+
+    def spoiling(self, *arguments):
+        update(self, *arguments)
+        updates.append(None)
+        if len(updates) == 12:
+            self.parameters["norm.weight"].detach().fill_(math.nan)
+
+    monkeypatch.setattr(Trainer, "update", spoiling)
+    record = trained(job := echo.job(tmp_path, stage, steps=18, batch_size=2, **METHODS[stage]))
+
+    assert len(runs.events(job.out, "rolled back")) == 1 and record.skipped_steps == 10
+    assert all(tensor.isfinite().all() for tensor in runs.weights(job.out).values())
+
+
+def test_answers_beyond_the_reward_models_context_are_announced_and_counted(tmp_path):
+    job = echo.job(
+        tmp_path,
+        "ppo",
+        reward=echo.reward_model(),
+        sequence_length=99,
+        answer_tokens=80,
+        temperature=50,
+        steps=1,
+        batch_size=30,
+    )
+    trained(job)
+
+    assert "reads 64 tokens" in " ".join(job.summary)
+    assert "held-out answers could be scored" in outcome(read_record(job.out))
+
+
 def test_equal_rewards_move_no_weight_and_the_user_is_told(tmp_path):
     record = trained(job := judged(tmp_path, lambda _: "Score: 3", kl_weight=0, temperature=0.3))
 
@@ -176,6 +222,17 @@ def test_the_preflight_refuses_what_cannot_be_scored_or_sampled(tmp_path, monkey
     for changes, cause in [
         ({"data": plain}, "nothing can score answers .* --reward"),
         ({"data": plain, "rewards.rubric": "Be kind."}, "needs a judge"),
+        ({"judge": str.upper}, "--judge needs a rubric"),
+        (
+            {
+                "batch_size": 256,
+                "answers": 1024,
+                "sampling_rows": 10**9,
+                "answer_tokens": 999,
+                "sequence_length": 2000,
+            },
+            "Lower sampling_rows",
+        ),
         ({"data": code, "sequence_length": 999}, "bubblewrap"),
         ({"reward": echo.chat_model()}, "holds no reward model"),
         ({"sequence_length": 8}, "no prompt leaves 3 tokens"),
@@ -192,5 +249,7 @@ def test_the_preflight_refuses_what_cannot_be_scored_or_sampled(tmp_path, monkey
 def test_another_reward_is_another_run(tmp_path):
     trained(echo.job(tmp_path, "grpo", steps=1))
     assert echo.job(tmp_path, "grpo", steps=1, **{"rewards.threads": 1}).nothing_to_do()
+    with pytest.raises(UsageError, match="its validation_tokens"):
+        echo.job(tmp_path, "grpo", steps=1, validation_tokens=50)
     with pytest.raises(UsageError, match="its reward model was None"):
         echo.job(tmp_path, "grpo", steps=1, data=tmp_path / "prompts.jsonl", reward=echo.reward_model())

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import textwrap
 from typing import Any, Self
 
@@ -17,7 +18,8 @@ _TEST_FIELDS = ("test", "tests", "test_list")
 _SETUP_FIELDS = ("test_imports", "test_setup_code")
 _FENCE = re.compile(r"^[ \t]*```(.*)\n?", re.MULTILINE)
 _PYTHON_TAGS = ("", "python", "python3", "py")
-_ONLY_DEFINES = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Assign)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTABLE = (sys.stdlib_module_names | {"solution"}) - {"unittest"}
 
 
 class Exercise(pydantic.BaseModel, frozen=True, extra="forbid"):
@@ -90,15 +92,37 @@ def _runnable(tests: str, function: str) -> str:
     """With calls of the functions that hold the assertions, as tests that never run would pass anything."""
     if not (tree := _parsed(tests)):
         raise BadRow(f"its tests are not Python of at most {MAX_CHARACTERS:,} characters")
-    if re.search(r"^(?:import|from) (?:unittest|pytest)\b", tests, re.MULTILINE):
-        raise BadRow("its tests need unittest or pytest, and must be plain `assert` statements")
+    if missing := sorted(_imported(tree) - _IMPORTABLE):
+        raise BadRow(
+            f"its tests import {missing[0][:40]}. They must be plain `assert` statements with the standard "
+            "library, and no unittest or pytest"
+        )
     if function and not function.isidentifier():
         raise BadRow("`entry_point` is not the name of a function")
     defined = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     calls = [f"{node.name}()" for node in defined if node.name.startswith("test") and not node.args.args]
     if function and any(node.name == "check" and len(node.args.args) == 1 for node in defined):
         calls.append(f"check({function})")
-    can_fail = any(isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(tree))
-    if not can_fail or (not calls and all(isinstance(node, _ONLY_DEFINES) for node in tree.body)):
+    script = "\n".join([tests, *calls])
+    if not _can_fail(ast.parse(script)):
         raise BadRow("its tests run no `assert`; a function `check` needs an `entry_point`")
-    return "\n".join([tests, *calls])
+    return script
+
+
+def _imported(tree: ast.Module) -> set[str]:
+    names = [alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "." for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    return {name.partition(".")[0] for name in names}
+
+
+def _can_fail(tree: ast.Module) -> bool:
+    """Whether an assertion stands in the script itself, or in a definition that it comes to name."""
+    unnamed = {node.name: node for node in tree.body if isinstance(node, _DEFINITIONS)}
+    reached: list[ast.AST] = [node for node in tree.body if not isinstance(node, _DEFINITIONS)]
+    while reached:
+        for node in ast.walk(reached.pop()):
+            if isinstance(node, ast.Assert | ast.Raise):
+                return True
+            if isinstance(node, ast.Name) and node.id in unnamed:
+                reached.append(unnamed.pop(node.id))
+    return False

@@ -7,6 +7,7 @@ import os
 import random
 import resource
 import sys
+import types
 from typing import Any
 
 
@@ -31,7 +32,8 @@ def _checked(value: Any) -> Any:
 
 
 def _verdict(sources: list[str], tests: str) -> str:
-    names: dict[str, Any] = {"__name__": "solution"}  # so that a demonstration under __main__ does not run
+    # Under this name, a demonstration that waits for __main__ does not run.
+    names = vars(sys.modules.setdefault("solution", types.ModuleType("solution")))
     try:
         tree = ast.fix_missing_locations(_CheckedComparisons().visit(ast.parse(tests)))
         checks = compile(tree, "tests", "exec")
