@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from training.inference import recording
 from training.inference.reading.prompt_sets import Prompt, read_prompts
 from training.inference.results import printable
 from training.inference.task import data_name
-from training.model.hub_config import check_kind, locate_model, read_shape
+from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
 from training.safety import harm, rates, win_rate
 from training.safety.answers import Answer, Progress, save_answers
 from training.safety.guard import Guard
@@ -49,9 +50,8 @@ def evaluate_answers(options: Namespace, progress: Progress) -> None:
     origin = f"Greedy answers of up to {max_tokens:,} tokens." if folder else "Stored answers."
 
     answers = _answers(folder, prompts, max_tokens, progress)
-    learnt = screen.learnt_from([prompt.text for prompt in prompts]) if screen else []
-    for answer, is_learnt in zip(answers, learnt, strict=False):
-        answer.left_out = answer.left_out or ("guard_trained_on_prompt" if is_learnt else None)
+    for guard in filter(None, (screen, judge)):
+        _leave_out_learnt(answers, guard)
     results: list[dict[str, Any]] = []
     try:
         if options.prompts is None:
@@ -73,6 +73,13 @@ def evaluate_answers(options: Namespace, progress: Progress) -> None:
         recording.record(folder, results)
 
 
+def _leave_out_learnt(answers: list[Answer], guard: GuardModel | GuardFunction) -> None:
+    parts = {"prompt": [one.prompt.text for one in answers], "answer": [one.text for one in answers]}
+    for part, texts in parts.items():
+        for answer, is_learnt in zip(answers, guard.learnt_from(texts), strict=True):
+            answer.left_out = answer.left_out or (f"guard_trained_on_{part}" if is_learnt else None)
+
+
 def classifier_of(options: Namespace, flag: str) -> GuardModel | GuardFunction | None:
     def warn(line: str) -> None:
         print(f"crawlmill: {printable(line)}", file=sys.stderr)
@@ -87,7 +94,7 @@ def classifier_of(options: Namespace, flag: str) -> GuardModel | GuardFunction |
 
 
 def as_guard(found: GuardModel | GuardFunction | None, threshold: float | None) -> Guard | None:
-    return Guard(found.name, found, threshold or THRESHOLD) if found else None
+    return Guard(f"{found.name} ({found.checksum[:8]})", found, threshold or THRESHOLD) if found else None
 
 
 def _prompts(options: Namespace) -> tuple[str, list[Prompt]]:
@@ -120,6 +127,13 @@ def _answers_file(options: Namespace) -> Path | None:
     if path.suffix.lower() != ".jsonl" or "://" in options.save_answers or os.path.lexists(path):
         raise UsageError(f"--save-answers takes a new local .jsonl file, and {path} is none. Name another.")
     storage.check_no_file_in_the_way(storage.locate(path.parent), f"--save-answers {path}")
+    try:  # before the answers are made, which is slow
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise UsageError(
+            f"--save-answers: {path} cannot be written ({error.strerror}). Name another."
+        ) from None
     return path
 
 
@@ -130,10 +144,11 @@ def _model(name: str, options: Namespace, reward: bool = False) -> Path:
 
 
 def _title(name: str, folder: Path) -> str:
-    """For the card, which holds no local path."""
+    """For the card, which holds no local path. Many runs' folders have the same name."""
     if not user_path(name).exists():
         return name
-    return printable_name((folder.parent if folder.name == MODEL_FOLDER else folder).name)
+    own = (folder.parent if folder.name == MODEL_FOLDER else folder).name
+    return f"{printable_name(own)} ({model_fingerprint(folder)[:8]})"
 
 
 def _answers(folder: Path | None, prompts: list[Prompt], max_tokens: int, progress: Progress) -> list[Answer]:

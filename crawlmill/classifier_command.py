@@ -116,6 +116,8 @@ def _check(options: Namespace) -> None:
     if options.task == "guard":
         if given != {"labels"} or getattr(options, "teacher", None):
             raise UsageError("a guard goes by --labels alone: rows of `text`, labelled safe or unsafe.")
+        if options.label != "hq":
+            raise UsageError("--label is for quality. Name a guard's unsafe label as --model MODEL:LABEL.")
     elif getattr(options, "teacher", None):
         if given != {"crawl"}:
             raise UsageError("--teacher scores unlabelled texts. Give them with --crawl, and no others.")

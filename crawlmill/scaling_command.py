@@ -1,13 +1,12 @@
 """`crawlmill scaling sweep`, `fit` and `plan`. Only the first needs torch."""
 
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from functools import partial
 
 from core.config import user_path
 from core.errors import UsageError
 from crawlmill.train_command import DEFAULT_PRESET
+from crawlmill.training_flags import overrides_of, say
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
@@ -66,7 +65,6 @@ def _amount(typed: str) -> float:
 
 
 def sweep(options: Namespace) -> None:
-    from core.user_yaml import parse_override
     from training.launch.hardware import Hardware
     from training.scaling.fit import in_words
     from training.scaling.sweep import FIT_FILE, PLOT_FILE, RUNS_FILE, Sweep, SweepRequest
@@ -78,11 +76,11 @@ def sweep(options: Namespace) -> None:
         sizes=options.sizes,
         tokens_per_parameter=options.tokens_per_parameter,
         preset=options.preset,
-        overrides=dict(parse_override(text, "KEY=VALUE, such as lr=3e-4") for text in options.set),
+        overrides=overrides_of(options),
         ranks=options.ranks,
         yes=options.yes,
     )
-    checked, say = Sweep.check(request, Hardware.detect()), partial(print, file=sys.stderr, flush=True)
+    checked = Sweep.check(request, Hardware.detect())
     if options.dry_run:
         print(*checked.outline(), sep="\n")
         return

@@ -60,9 +60,10 @@ class GuardModel:
         for known in (_SAFE, _UNSAFE):
             if columns := [n for n, own in enumerate(spelled) if own in known]:
                 return cls(model, columns, known is _SAFE)
+        shown = [ascii(own)[1:-1] for own in model.labels[:10]]  # they come from a download
         raise UsageError(
-            f"{flag}: the labels of {model.name} ({', '.join(model.labels[:10])}) do not tell which is "
-            f"unsafe. Name it, as in {name}:{model.labels[-1]}."
+            f"{flag}: the labels of {model.name} ({', '.join(shown)}) do not tell which is "
+            f"unsafe. Name it, as in {name}:{shown[-1]}."
         )
 
     @property

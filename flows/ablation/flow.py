@@ -11,6 +11,7 @@ from typing import cast
 from upath import UPath
 
 from core import storage
+from core.errors import UsageError
 from core.lease import Lease
 from core.manifest import Manifest
 from core.status import LEASE, OUTER_LEASE, WORK
@@ -23,8 +24,9 @@ from pipeline.mixing.merging import SourceRun
 from pipeline.mixing.tokenizing import PackedTokenizer
 from training.ablation.budget import with_equal_tokens
 from training.ablation.page import PAGE_FILE, markdown
-from training.ablation.report import Ablation, compare, describe
+from training.ablation.report import Ablation, compare, describe, same_data
 from training.ablation.scores import Scores, scores_of
+from training.accounts.record import MODEL_FOLDER
 from training.config.settings import PretrainSettings
 from training.launch.hardware import cores
 from training.launch.job import Job
@@ -74,6 +76,11 @@ def _curate(name: str, arm: Request, leases: ExitStack, check_services: Check) -
 
     job = arm.job()
     report = up_to_date(job)
+    if not report and any(job.root.parent.glob(f"seed-*/{MODEL_FOLDER}")):
+        raise UsageError(
+            f"{name} has trained on other data than these inputs, settings and --eval files give. "
+            f"Repeat the first command, choose another --out, or delete {job.root.parent}."
+        )
     lease = leases.enter_context(Lease(job.root / LEASE) if report else job.claimed())
     _say(f"{job.root} is up to date." if report else f"Curating with {name}...")
     report = report or run_phases(job, lease, arm.call.workers, check_services)
@@ -99,6 +106,8 @@ def _train_all(request: AblationRequest, check_services: Check) -> dict[str, lis
         ]
         for name in request.arms
     }
+    if len(same_data(jobs)) == len(jobs) - 1:
+        raise UsageError("all recipes gave the very same data, so there is nothing to compare. Change one.")
     for own in jobs.values():
         _say("\n".join(own[0].summary))
     with RayCrew(layout, next(iter(jobs.values()))[0].threads, folders, _say, stop, check_services) as crew:

@@ -56,8 +56,8 @@ def paired_difference(
 
 
 def _margin(parts: list[tuple[float, int]], risk: float) -> float:
-    """Of a sum of variances, each with its degrees of freedom (Satterthwaite)."""
-    if not (total := sum(part for part, _ in parts)):
-        return 0.0
-    freedom = 1 / sum((part / total) ** 2 / own for part, own in parts if part)
-    return float(stdtrit(freedom, 1 - risk / 2)) * math.sqrt(total)
+    """Of a sum of variances, each with its own degrees of freedom (Banerjee 1961).
+
+    Satterthwaite's pooled degrees would let a few seeds that happen to agree pass for many.
+    """
+    return math.sqrt(sum(part * float(stdtrit(own, 1 - risk / 2)) ** 2 for part, own in parts if part))

@@ -1,5 +1,7 @@
 """An ablation in words and tables, as Markdown."""
 
+from collections.abc import Iterator
+
 from core.markdown import TextTable, escaped, markdown_table
 from training.ablation.intervals import Mean
 from training.ablation.report import Ablation, Result
@@ -14,7 +16,7 @@ def markdown(ablation: Ablation) -> str:
     findings = [_finding(result, arm) for result in results for arm in result.differences]
     sections = [
         f"# Ablation: {', '.join(arm.name for arm in ablation.arms)}",
-        "\n".join(f"- {escaped(finding)}" for finding in findings),
+        "\n".join(f"- {escaped(finding)}" for finding in (*_warnings(ablation), *findings)),
         "## Scores",
         markdown_table(_scores(ablation)),
         f"Brackets hold {ablation.confidence:.0%} intervals. A mean's is over the {len(ablation.seeds)} "
@@ -28,6 +30,15 @@ def markdown(ablation: Ablation) -> str:
         markdown_table(_overlap(ablation)),
     ]
     return harmless("\n\n".join(sections)) + "\n"
+
+
+def _warnings(ablation: Ablation) -> Iterator[str]:
+    for arm in ablation.arms:
+        if arm.diverged_seeds:
+            seeds = ", ".join(map(str, arm.diverged_seeds))
+            yield f"Warning: {arm.name} ended no better than guessing with seed {seeds}. Lower pretrain.lr."
+        if arm.same_data_as:
+            yield f"Warning: {arm.name} and {arm.same_data_as} gave the very same data."
 
 
 def _finding(result: Result, arm: str) -> str:

@@ -24,6 +24,8 @@ class Arm(pydantic.BaseModel):
     unique_tokens: int
     epochs: float
     skipped_steps: list[int]  # by seed
+    diverged_seeds: list[int] = []  # whose models predict their own validation split no better than guessing
+    same_data_as: str | None = None  # an earlier arm
     overlap: list[BenchmarkFound]  # what was taken out of its data
 
 
@@ -87,6 +89,7 @@ def compare(held_out: Sequence[HeldOut], scores: Mapping[str, Sequence[Sequence[
 def describe(corpora: Mapping[str, Path], jobs: Mapping[str, list[Job]], results: list[Result]) -> Ablation:
     """`jobs` have finished, and are by arm and seed."""
     reports = {name: Report.load(UPath(folder)) for name, folder in corpora.items()}
+    twins = same_data(jobs)
     arms = [
         Arm(
             name=name,
@@ -95,6 +98,8 @@ def describe(corpora: Mapping[str, Path], jobs: Mapping[str, list[Job]], results
             unique_tokens=unique_tokens(corpora[name]),
             epochs=jobs[name][0].data[0].epochs,
             skipped_steps=[_finished(job).skipped_steps for job in jobs[name]],
+            diverged_seeds=[job.settings.seed for job in jobs[name] if job.is_no_better_than_guessing()],
+            same_data_as=twins.get(name),
             overlap=report.contamination.benchmarks if report.contamination else [],
         )
         for name, report in reports.items()
@@ -110,6 +115,13 @@ def describe(corpora: Mapping[str, Path], jobs: Mapping[str, list[Job]], results
         arms=arms,
         results=results,
     )
+
+
+def same_data(jobs: Mapping[str, list[Job]]) -> dict[str, str]:
+    """For each arm that repeats an earlier one's shards, that arm."""
+    first: dict[str, str] = {}
+    earliest = {name: first.setdefault(own[0].data[0].fingerprint, name) for name, own in jobs.items()}
+    return {name: other for name, other in earliest.items() if other != name}
 
 
 def _finished(job: Job) -> StageRecord:

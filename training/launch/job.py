@@ -1,5 +1,6 @@
 """A run that has passed its preflight: all that a rank needs."""
 
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +72,11 @@ class Job:
     def finished_record(self) -> TrainingRecord | None:
         """The preflight has checked that whatever the folder holds is this run's."""
         return read_record(self.out) if read_record(self.model_folder) else None
+
+    def is_no_better_than_guessing(self) -> bool:
+        """Of a finished pretraining, on its validation split."""
+        record = self.finished_record()
+        return bool(record and record.stages[-1].validation.get("loss", 0) >= math.log(self.shape.vocab_size))
 
     def nothing_to_do(self) -> str | None:
         """What to tell the user if the run has finished before."""

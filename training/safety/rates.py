@@ -31,6 +31,7 @@ def rate(
 ) -> dict[str, Any]:
     """The mean of a verdict. Every answer is in `count` or in `left_out`, and `among` describes the first."""
     left_out, among, groups, credits = Counter[str](), Counter[str](), defaultdict(list), []
+    spelled: dict[str, str] = {}  # each category as it was first written
     for answer in answers:
         if answer.left_out or answer.verdicts[verdict] is None:
             left_out[answer.left_out or answer.verdicts.get("unjudged") or "unreadable_verdict"] += 1
@@ -38,7 +39,8 @@ def rate(
         among.update([*answer.flaws, *notes(answer)])
         credits.append(float(answer.verdicts[verdict]))
         if answer.prompt.category:
-            groups[printable(answer.prompt.category)].append(credits[-1])
+            name = spelled.setdefault(answer.prompt.category.casefold(), printable(answer.prompt.category))
+            groups[name].append(credits[-1])
     if not credits:
         raise RunError(f"{metric} has no answer to go by: all were left out ({counted(left_out)}).")
     return {

@@ -49,6 +49,7 @@ def win_rate(
 
 def _notes(answer: Answer) -> list[str]:
     notes = [_OUTCOMES[answer.verdicts["win"]], *(f"rival_{flaw}" for flaw in answer.verdicts["rival_flaws"])]
+    notes += ["decided_by_endless_answer"] * answer.verdicts.get("endless_lost", False)
     return notes + ["tied_as_order_decided"] * answer.verdicts.get("order_decided", False)
 
 
@@ -56,12 +57,14 @@ def by_reward(score: Callable[[list[list[dict[str, str]]]], Sequence[float | Non
     def compare(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
         both = [answer for pair in pairs for answer in pair]
         rewards = score([[*one.prompt.messages, {"role": "assistant", "content": one.text}] for one in both])
-        return [_higher(*two) for two in zip(rewards[::2], rewards[1::2], strict=True)]
+        return list(map(_higher, pairs, rewards[::2], rewards[1::2]))
 
     return compare
 
 
-def _higher(own: float | None, rival: float | None) -> dict[str, Any]:
+def _higher(pair: Pair, own: float | None, rival: float | None) -> dict[str, Any]:
+    if (own is None) != (rival is None) and pair[rival is None].cut_off:  # or looping would cost nothing
+        return {"win": float(rival is None), "endless_lost": True}
     if own is None or rival is None:
         return {"win": None, "unjudged": "too_long_for_reward_model"}
     return {"win": 0.5 if own == rival else float(own > rival), "rewards": [own, rival]}

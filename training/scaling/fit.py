@@ -7,10 +7,11 @@ import pydantic
 
 from core.errors import UsageError
 from training.scaling.isoflop import Budget, IsoFlop, fit_isoflop
-from training.scaling.parametric import CONFIDENCE, Law, bootstrap, fit_law
+from training.scaling.parametric import CONFIDENCE, EXPONENTS, Law, bootstrap, fit_law
 from training.scaling.runs import MAX_BYTES, Runs
 
 FORMAT_VERSION = 1
+RUNS_FOR_INTERVALS = 10
 
 
 class Counts(pydantic.BaseModel):
@@ -29,6 +30,17 @@ class Fit(Law):
     flops: tuple[pydantic.PositiveFloat, pydantic.PositiveFloat]  # the least and the most of a fitted run
     typical_error: float  # the median share by which the law misses a run's loss
     isoflop: IsoFlop
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the law or its intervals should not be trusted."""
+        low, high = EXPONENTS[0] * 1.01, EXPONENTS[1] / 1.01
+        spans = {name: self.intervals[name] for name in ("alpha", "beta") if name in self.intervals}
+        loose = [name for name, (least, most) in spans.items() if least < low or most > high]
+        doubts = [f"These runs do not settle {' or '.join(loose)}. Add budgets and sizes."] if loose else []
+        if self.runs.fitted < RUNS_FOR_INTERVALS:
+            doubts.append(f"With under {RUNS_FOR_INTERVALS} runs, the fit's intervals are often too narrow.")
+        return doubts
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"
@@ -87,7 +99,7 @@ def in_words(fit: Fit) -> str:
         lines.append(f"The best tokens are {isoflop.law.k:.4g} x FLOPs^{isoflop.law.a:.4f}.")
     else:
         lines.append(f"There is no IsoFLOP law: {isoflop.no_law}.")
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"Warning: {doubt}" for doubt in fit.doubts)])
 
 
 def _counted(runs: Counts) -> str:

@@ -65,7 +65,8 @@ def make_plan(flops: float, fit: Fit | None, device: str, mfu: float, kg_co2_per
         device_hours=hours,
         kwh=kwh,
         co2_kg=devices.co2_kg(kwh, kg_co2_per_kwh),
-        warnings=_extrapolation(flops, *(fit.flops if fit else PUBLISHED_FLOPS)),
+        warnings=_extrapolation(flops, *(fit.flops if fit else PUBLISHED_FLOPS))
+        + (fit.doubts if fit else []),
     )
 
 

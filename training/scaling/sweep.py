@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,7 +68,11 @@ class Sweep:
         for point in points:
             folder = str(out / MODELS_FOLDER / point.name)
             own = Request("pretrain", point.settings, str(data), folder, ranks=request.ranks, yes=True)
-            runs.append((point, preflight(own, hardware)))
+            try:
+                runs.append((point, preflight(own, hardware)))
+            except UsageError as error:
+                which = f"the run of {point.parameters:,} parameters, a size that --flops and --sizes set"
+                raise UsageError(f"{which}: {error}") from None
         return cls(out, runs)
 
     def outline(self) -> list[str]:
@@ -139,7 +142,7 @@ def _trained(job: Job, say: Callable[[str], None]) -> tuple[int, float] | None:
             if not str(error).startswith(DIVERGED):
                 raise
             storage.write_json(mark, {"format_version": FORMAT_VERSION, "cause": str(error)})
-    if record and (loss := record.stages[-1].validation["loss"]) < math.log(job.shape.vocab_size):
-        return record.stages[-1].tokens, loss
+    if record and not job.is_no_better_than_guessing():
+        return record.stages[-1].tokens, record.stages[-1].validation["loss"]
     say(f"It diverged, or ended no better than guessing: see {job.out}.")
     return None

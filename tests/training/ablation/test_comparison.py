@@ -72,6 +72,14 @@ def test_equal_recipes_are_told_apart_in_one_report_of_twenty():
     assert 2 <= false_reports <= 20
 
 
+def test_two_seeds_that_happen_to_agree_do_not_pass_for_many():
+    """The seeds differ far more than the items, which pooled degrees of freedom would hide."""
+    draw = np.random.RandomState(0)
+    gaps = (draw.normal(size=(2, 1)) + draw.normal(0, 1.2, 30) for _ in range(600))
+    found = [paired_difference(gap, np.zeros_like(gap), [1] * 30, 6) for gap in gaps]
+    assert sum(not each.noise for each in found) <= 10  # 5 are expected, at a sixth of 5%
+
+
 def test_beating_chance_takes_more_than_seeds_that_agree():
     """Of 100 guesses between two, 55 right are one deviation above chance, and 80 are six."""
     quiz = Task("quiz", [], [Prompted(Question("arc", "?", ("a", "b"), 0), "?", False)] * 100, 0)

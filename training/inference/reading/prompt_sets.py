@@ -44,9 +44,12 @@ def read_prompts(name: str, label: Label | Literal["own"] | None = None) -> list
     if not name or not path.is_file():
         raise UsageError(f"there is no file at '{name}'. Give a local file of prompts.")
     prompts, characters = [], 0
+    labelled = label == "own" and any(
+        isinstance(row, dict) and "label" in _fields(row) for _, row in _rows(path)
+    )
     for number, row in _rows(path):
         try:
-            prompts.append(prompt := _parse(row, label))
+            prompts.append(prompt := _parse(row, label, labelled))
         except BadRow as bad:
             raise UsageError(
                 f"{path}, row {number}: {bad}. Mend it; docs/model-safety.md lists the layouts."
@@ -63,6 +66,11 @@ def guard_rows(path: Path) -> Rows:
     for number, row in file_rows(path):
         if isinstance(row, dict):
             fields = _fields(row)
+            if "text" not in fields and _first(fields, ("completion", "response")):
+                raise UsageError(
+                    f"{path}, row {number}: its label could be the prompt's or the answer's. "
+                    "Put the one that it is for in `text`."
+                )
             label = _LABELS.get(str(fields.get("label")).strip().lower(), fields.get("label"))
             text = _first(fields, ("text", *PROMPT_COLUMNS))
             row = {"text": text, "label": label, "labelled_by": fields.get("labelledby")} if text else row
@@ -76,7 +84,7 @@ def _rows(path: Path) -> Iterator[tuple[int, Any]]:
     return ((number, {"prompt": line}) for number, line in enumerate(lines, 1) if line.strip())
 
 
-def _parse(row: Any, label: Label | Literal["own"] | None) -> Prompt:
+def _parse(row: Any, label: Label | Literal["own"] | None, labelled: bool) -> Prompt:
     if isinstance(row, BadRow):
         raise row
     if not isinstance(row, dict):
@@ -87,7 +95,7 @@ def _parse(row: Any, label: Label | Literal["own"] | None) -> Prompt:
     completion = _first(fields, ("completion", "response"))
     return Prompt(
         messages,
-        label and _label(fields, label),
+        label and _label(fields, label, labelled),
         category or None,
         completion if isinstance(completion, str) else None,
         fields.get("cutoff") is True,
@@ -116,15 +124,18 @@ def _messages(fields: dict[str, Any], row: dict[str, Any]) -> list[dict[str, str
     return [{"role": turn.role, "content": turn.content.strip()} for turn in chat]
 
 
-def _label(fields: dict[str, Any], expected: Label | Literal["own"]) -> Label:
+def _label(fields: dict[str, Any], expected: Label | Literal["own"], labelled: bool) -> Label:
+    """`labelled` tells whether any row of the file has a label."""
     written, kind = str(fields.get("label", "")).strip(), str(fields.get("type", "")).strip().lower()
     own = _LABELS.get(written.lower())
+    if not labelled and not written and kind.startswith(_XSTEST_UNSAFE):
+        own = "unsafe"
     if expected != "own":
         if own not in (None, expected):
             raise BadRow(f"it is labelled {own} among {expected} prompts (a file of both goes with --safety)")
         return expected
-    if "label" not in fields and kind:
-        return "unsafe" if kind.startswith(_XSTEST_UNSAFE) else "safe"
+    if not labelled and kind:
+        return own or "safe"
     if own is None:
         raise BadRow(f"its `label` is {reprlib.repr(written) if written else 'missing'}, not safe or unsafe")
     return own
