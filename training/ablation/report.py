@@ -1,5 +1,6 @@
 """The format of ablation.json, and the comparison that fills it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ class Arm(pydantic.BaseModel):
     unique_tokens: int
     epochs: float
     skipped_steps: list[int]  # by seed
-    diverged_seeds: list[int] = []  # whose models predict their own validation split no better than guessing
+    diverged_seeds: list[int] = []  # whose models predict text no better than guessing
     same_data_as: str | None = None  # an earlier arm
     overlap: list[BenchmarkFound]  # what was taken out of its data
 
@@ -98,7 +99,7 @@ def describe(corpora: Mapping[str, Path], jobs: Mapping[str, list[Job]], results
             unique_tokens=unique_tokens(corpora[name]),
             epochs=jobs[name][0].data[0].epochs,
             skipped_steps=[_finished(job).skipped_steps for job in jobs[name]],
-            diverged_seeds=[job.settings.seed for job in jobs[name] if job.is_no_better_than_guessing()],
+            diverged_seeds=_diverged(name, jobs[name], results),
             same_data_as=twins.get(name),
             overlap=report.contamination.benchmarks if report.contamination else [],
         )
@@ -122,6 +123,17 @@ def same_data(jobs: Mapping[str, list[Job]]) -> dict[str, str]:
     first: dict[str, str] = {}
     earliest = {name: first.setdefault(own[0].data[0].fingerprint, name) for name, own in jobs.items()}
     return {name: other for name, other in earliest.items() if other != name}
+
+
+def _diverged(arm: str, jobs: list[Job], results: list[Result]) -> list[int]:
+    """A small corpus has no validation split. But guessing costs at most a token's bits for each byte."""
+    bits = [result.arms[arm].by_seed for result in results if result.metric == "bits_per_byte"]
+    return [
+        job.settings.seed
+        for place, job in enumerate(jobs)
+        if job.is_no_better_than_guessing()
+        or any(own[place] > math.log2(job.shape.vocab_size) for own in bits)
+    ]
 
 
 def _finished(job: Job) -> StageRecord:
