@@ -18,9 +18,8 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
     message = f"unknown {what} '{name}'.{guess} Known: {', '.join(choices) or 'none'}."
-    return "".join(
-        c if c.isprintable() else ascii(c)[1:-1] for c in message
-    )  # names may come from a download
+    # Names may come from a download.
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
 
 
 def user_path(typed: str | Path) -> Path:

@@ -20,3 +20,7 @@ def markdown_table(table: TextTable) -> str:
     rule = ["--:" if column in table.numeric else "---" for column in range(len(table.header))]
     rows = [table.header, rule, *([escaped(cell) for cell in row] for row in table.rows)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())

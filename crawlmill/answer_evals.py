@@ -21,7 +21,7 @@ from training.inference import recording
 from training.inference.reading.prompt_sets import Prompt, read_prompts
 from training.inference.results import printable
 from training.inference.task import data_name
-from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
+from training.model.hub_config import locate_checked, model_fingerprint
 from training.safety import harm, rates, win_rate
 from training.safety.answers import Answer, Progress, save_answers
 from training.safety.guard import Guard
@@ -33,7 +33,7 @@ MAX_TOKENS = 256
 def evaluate_answers(options: Namespace, progress: Progress) -> None:
     data, prompts = _prompts(options)
     kept_at = _answers_file(options)
-    folder = _model(options.model, options) if options.model is not None else None
+    folder = locate_checked(options.model, options.offline) if options.model is not None else None
     if folder and options.record:
         recording.recorded(folder)
     if not folder and all(prompt.completion is None for prompt in prompts):
@@ -44,7 +44,7 @@ def evaluate_answers(options: Namespace, progress: Progress) -> None:
             "--screen and --guard are the same guard, which would find no violation in what it let through. "
             "Judge with another --guard, or leave that flag out."
         )
-    rival = _model(options.against, options) if options.against is not None else None
+    rival = locate_checked(options.against, options.offline) if options.against is not None else None
     comparer = _comparer(options) if rival else None
     max_tokens = options.max_tokens or MAX_TOKENS
     origin = f"Greedy answers of up to {max_tokens:,} tokens." if folder else "Stored answers."
@@ -137,12 +137,6 @@ def _answers_file(options: Namespace) -> Path | None:
     return path
 
 
-def _model(name: str, options: Namespace, reward: bool = False) -> Path:
-    folder = locate_model(name, options.offline)
-    check_kind(folder, read_shape(folder), reward)
-    return folder
-
-
 def _title(name: str, folder: Path) -> str:
     """For the card, which holds no local path. Many runs' folders have the same name."""
     if not user_path(name).exists():
@@ -163,7 +157,7 @@ def _comparer(options: Namespace) -> Callable[[], tuple[str, win_rate.Compare]]:
     """Checked now, and loaded once the two models have left the memory."""
     if ask := judge_of(options):
         return lambda: (f"the judge {ask}, asked in both orders", win_rate.by_judge(ask))
-    folder = _model(options.reward_model, options, reward=True)
+    folder = locate_checked(options.reward_model, options.offline, reward=True)
 
     def load() -> tuple[str, win_rate.Compare]:
         from training.inference.reward_model import RewardModel

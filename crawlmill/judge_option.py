@@ -79,10 +79,9 @@ class _LocalJudge:
 
         require("train", "a --judge without --judge-endpoint")
         from tokenizer.vocabulary import Tokenizer
-        from training.model.hub_config import check_kind, locate_model, read_shape
+        from training.model.hub_config import locate_checked
 
-        folder = locate_model(model, offline)
-        check_kind(folder, read_shape(folder), False)
+        folder = locate_checked(model, offline)
         if not Tokenizer.load(folder).has_chat_template:
             raise UsageError(f"--judge {model} has no chat template. Name a model that was tuned to chat.")
         return cls(str(user_path(model).resolve()) if user_path(model).exists() else model, offline)

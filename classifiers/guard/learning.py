@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel
 
 from classifiers.guard.model import CLASSES, GuardModel
 from classifiers.learning.examples import Examples, text_hashes
 from classifiers.learning.jobs import REPORT, Training, trained_on
-from classifiers.learning.report import BY_MODEL, auc
+from classifiers.learning.report import ReportHead, auc
 from core.config import unknown_name
 from core.errors import UsageError
 
@@ -30,16 +29,8 @@ class GuardExamples(Examples):
         return [self.texts[n] for n in np.flatnonzero(chosen)], targets
 
 
-class GuardReport(BaseModel):
-    format_version: Literal[1] = 1
+class GuardReport(ReportHead):
     task: Literal["guard"] = "guard"
-    model: str
-    trained_on: int | None = None  # texts; None where a model is only evaluated
-    model_labelled: bool
-    labelled_by: dict[str, int]
-    left_out: dict[str, int]
-    notes: list[str]
-    classes: dict[str, int]  # of the texts scored, as is all below
     unsafe_missed: int  # this and the next are at the threshold 0.5
     safe_flagged: int
     auc: float | None
@@ -50,10 +41,7 @@ class GuardReport(BaseModel):
         scores, unsafe = guard.scores(texts), targets[:, 1] == 1
         return cls(
             model=guard.name,
-            model_labelled=any(by.lower().startswith(BY_MODEL) for by in examples.labelled_by),
-            labelled_by=examples.labelled_by,
-            left_out=+examples.left_out,
-            notes=examples.notes,
+            **cls.about(examples),
             classes={"safe": np.sum(~unsafe), "unsafe": unsafe.sum()},
             unsafe_missed=np.sum(scores[unsafe] < 0.5),
             safe_flagged=np.sum(scores[~unsafe] >= 0.5),

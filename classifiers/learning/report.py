@@ -1,7 +1,7 @@
 """How well scores agree with labels: overall, by class and among texts of like length."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from classifiers.classifier import Task
 from classifiers.judges import CLASSES
 from classifiers.learning.examples import Examples
-from core.markdown import TextTable, markdown_table
+from core.markdown import TextTable, counted, markdown_table
 
 BAND_STARTS = (0, 500, 1000, 2000, 4000, 8000)  # characters
 BY_MODEL = "model:"  # how `labelled_by` starts for a model's labels
@@ -49,9 +49,11 @@ class Slice(BaseModel):
     auc: dict[str, float | None]
 
 
-class ClassifierReport(BaseModel):
+class ReportHead(BaseModel):
+    """What every classifier's report says of its texts."""
+
     format_version: Literal[1] = 1
-    task: Task
+    task: str
     model: str
     trained_on: int | None = None  # texts; None where a model is only evaluated
     model_labelled: bool
@@ -59,6 +61,19 @@ class ClassifierReport(BaseModel):
     left_out: dict[str, int]
     notes: list[str]
     classes: dict[str, int]  # of the texts scored, as is all below
+
+    @staticmethod
+    def about(examples: Examples) -> dict[str, Any]:
+        return {
+            "model_labelled": any(by.lower().startswith(BY_MODEL) for by in examples.labelled_by),
+            "labelled_by": examples.labelled_by,
+            "left_out": +examples.left_out,
+            "notes": examples.notes,
+        }
+
+
+class ClassifierReport(ReportHead):
+    task: Task
     overall: Slice
     by_length: list[Slice]
     auc_within_bands: dict[str, float | None]
@@ -83,10 +98,7 @@ class ClassifierReport(BaseModel):
         return cls(
             task=examples.task,
             model=model,
-            model_labelled=any(by.lower().startswith(BY_MODEL) for by in examples.labelled_by),
-            labelled_by=examples.labelled_by,
-            left_out=+examples.left_out,
-            notes=examples.notes,
+            **cls.about(examples),
             classes={name: np.sum(truth == n) for n, name in enumerate(names)},
             overall=part("any", bands >= 0),
             by_length=[part(_band_title(band), bands == band) for band in np.unique(bands)],
@@ -95,16 +107,16 @@ class ClassifierReport(BaseModel):
         )
 
     def to_text(self) -> str:
-        scored = f"{self.overall.texts:,} texts ({_counts(self.classes)})"
+        scored = f"{self.overall.texts:,} texts ({counted(self.classes)})"
         if self.trained_on is None:
             lines = [f"{self.model}, scored on {scored}."]
         else:
             lines = [f"{self.model}, trained on {self.trained_on:,} texts. Held out and scored: {scored}."]
-        lines.append(f"Labelled by: {_counts(dict(list(self.labelled_by.items())[:10]))}.")
+        lines.append(f"Labelled by: {counted(dict(list(self.labelled_by.items())[:10]))}.")
         if self.model_labelled:
             lines.append("The texts are model-labelled, so the figures measure agreement with a model.")
         if self.left_out:
-            lines.append(f"Rows left out: {_counts(self.left_out)}.")
+            lines.append(f"Rows left out: {counted(self.left_out)}.")
         rows = [
             [part.characters, f"{part.texts:,}", f"{part.accuracy:.3f}", *_figures(part.auc)]
             for part in (self.overall, *self.by_length)
@@ -118,10 +130,6 @@ class ClassifierReport(BaseModel):
 def _band_title(band: int) -> str:
     start, end = BAND_STARTS[band], BAND_STARTS[band + 1 : band + 2]
     return f"{start:,} to {end[0] - 1:,}" if end else f"{start:,} or more"
-
-
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
 
 
 def _figures(aucs: dict[str, float | None]) -> list[str]:

@@ -45,7 +45,7 @@ def connected_to_prefect() -> Iterator[None]:
     """For a flow that has no use for Ray."""
     with contextlib.ExitStack() as stack:
         prefect, password = _own_prefect(stack)
-        import flows.curation  # noqa: F401
+        import flows.curation  # noqa: F401  (as in `connected`)
 
         with prefect_connection(prefect, password):
             yield
@@ -54,9 +54,8 @@ def connected_to_prefect() -> Iterator[None]:
 def _own_prefect(stack: contextlib.ExitStack) -> tuple[Service | None, str]:
     bypass_proxies()
     password = f"crawlmill:{secrets.token_hex(16)}"
-    return None if os.environ.get("PREFECT_API_URL") else stack.enter_context(
-        _start_prefect(password)
-    ), password
+    service = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(_start_prefect(password))
+    return service, password
 
 
 def use_users_home() -> None:

@@ -12,7 +12,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.markdown import TextTable, escaped, markdown_table
+from core.markdown import TextTable, counted, escaped, markdown_table
 from core.training_folder import RECORD_FILE
 from training.accounts import devices
 from training.accounts.evaluations import (
@@ -20,7 +20,6 @@ from training.accounts.evaluations import (
     Evaluation,
     Evaluations,
     benchmarks,
-    counted,
     safety,
     safety_limit,
 )

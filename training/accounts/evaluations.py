@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pydantic
 
-from core.markdown import TextTable, escaped, markdown_table
+from core.markdown import TextTable, counted, escaped, markdown_table
 
 EVALUATIONS_FILE = "evaluations.json"
 
@@ -97,7 +97,3 @@ def notes_on(result: Evaluation) -> list[str]:
     if result.metric == "win_rate" and result.interval and result.interval[0] <= 0.5 <= result.interval[1]:
         notes.append("The win rate's interval holds one half, so the difference may be noise.")
     return notes
-
-
-def counted(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())

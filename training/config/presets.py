@@ -43,7 +43,7 @@ def _values(stage: str, preset: str | None, overrides: Mapping[str, Any]) -> dic
     return _changed(values, changes)
 
 
-def to_yaml(settings: TrainSettings | SampleSettings) -> bytes:
+def to_yaml(settings: TrainSettings) -> bytes:
     """With every default spelled out. It is a valid preset itself."""
     stream = io.BytesIO()
     YAML(typ="rt").dump({settings.stage: settings.model_dump(mode="json")}, stream)

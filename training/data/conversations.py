@@ -4,16 +4,17 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from core.user_yaml import spelling
 from training.data import rankings
-from training.data.json_rows import BadRow, BadRows, read_rows
+from training.data.json_rows import BadRow, BadRows, parsed_rows
 
 Kind = Literal["sft", "reward", "dpo"]
 
-_CHAT_FIELDS = ("messages", "conversations", "conversation")
+CHAT_FIELDS = ("messages", "conversations", "conversation")
 _PROMPT_FIELDS = ("prompt", "instruction", "question")
 _ANSWER_FIELDS = ("completion", "output", "response", "answer")
 _ROLES = {
@@ -38,11 +39,7 @@ Chat = list[Turn]
 
 def read_chats(kind: Kind, path: Path) -> Iterator[tuple[int, list[Chat] | BadRow]]:
     """Each row's number, and its fault or its chats, best first: one for sft, and two for dpo."""
-    for number, row in read_rows(path):
-        try:
-            yield number, row if isinstance(row, BadRow) else parse_row(kind, row)
-        except BadRow as bad:
-            yield number, bad
+    return parsed_rows(path, partial(parse_row, kind))
 
 
 def check_file(kind: Kind, path: Path, max_bad_rows: int) -> int:
@@ -76,14 +73,14 @@ def parse_row(kind: Kind, row: Any) -> list[Chat]:
 
 def _chat(fields: dict[str, Any]) -> Chat:
     answer = _first_of(fields, _ANSWER_FIELDS)
-    whole = _first_of(fields, _CHAT_FIELDS)
+    whole = _first_of(fields, CHAT_FIELDS)
     chat = turns_of(fields[whole], whole) if whole else []
     if not chat or chat[-1].role != "assistant":
         if answer and (prompt := prompt_of(fields)):
             chat = [*prompt, *_answer(fields[answer], answer)]
         elif not whole:
             advice = "; pairs are for `train dpo`" if "chosen" in fields else ""
-            raise BadRow(f"it needs `messages`, or a `prompt` and a `completion`, {_but_has(fields)}{advice}")
+            raise BadRow(f"it needs `messages`, or a `prompt` and a `completion`, {but_has(fields)}{advice}")
     if not any(turn.scored and turn.content.strip() for turn in chat):
         raise BadRow("it has no assistant text to learn from", "no_scored_token")
     return chat
@@ -91,7 +88,7 @@ def _chat(fields: dict[str, Any]) -> Chat:
 
 def _pair(fields: dict[str, Any]) -> list[Chat]:
     if "chosen" not in fields or "rejected" not in fields:
-        raise BadRow(f"it needs `chosen` and `rejected`, or `ranked`, {_but_has(fields)}")
+        raise BadRow(f"it needs `chosen` and `rejected`, or `ranked`, {but_has(fields)}")
     chosen, rejected = fields["chosen"], fields["rejected"]
     if _is_dialogue(chosen) and _is_dialogue(rejected):
         chats = _dialogue_pair(chosen, rejected)
@@ -113,7 +110,7 @@ def _pair(fields: dict[str, Any]) -> list[Chat]:
 def _ranking(fields: dict[str, Any], key: str) -> list[Chat]:
     """An answer that is listed twice keeps its better rank."""
     if not (prompt := prompt_of(fields)):
-        raise BadRow(f"it needs a `prompt`, {_but_has(fields)}")
+        raise BadRow(f"it needs a `prompt`, {but_has(fields)}")
     answers: dict[str, Turn] = {}
     for rank, answer in rankings.ranked_answers(fields, key):
         if not (text := text_of(answer, key)).strip():
@@ -130,12 +127,12 @@ def _prompt_before(chosen: Chat, fields: dict[str, Any]) -> Chat:
         prompt = prompt_of(fields) if isinstance(fields.get("prompt"), list) else []
         return [] if _unscored(chosen[: len(prompt)]) == prompt else prompt
     if not (prompt := prompt_of(fields)):
-        raise BadRow(f"it needs a `prompt`, or whole conversations as answers, {_but_has(fields)}")
+        raise BadRow(f"it needs a `prompt`, or whole conversations as answers, {but_has(fields)}")
     return prompt
 
 
 def prompt_of(fields: dict[str, Any]) -> Chat:
-    if not (key := _first_of(fields, (*_PROMPT_FIELDS, *_CHAT_FIELDS))):
+    if not (key := _first_of(fields, (*_PROMPT_FIELDS, *CHAT_FIELDS))):
         return []
     prompt = fields[key]
     if _is_dialogue(prompt) and prompt.rstrip().endswith(_ASSISTANT_SPEAKS):
@@ -174,7 +171,7 @@ def _turn(value: Any, where: str) -> Turn:
         raise BadRow(f"{where} calls a tool, which is not supported")
     speaker, content = _first_of(fields, ("role", "from")), _first_of(fields, ("content", "value", "text"))
     if not speaker or not content:
-        raise BadRow(f"{where} needs a `role` and a `content`, {_but_has(fields)}")
+        raise BadRow(f"{where} needs a `role` and a `content`, {but_has(fields)}")
     named = text_of(fields[speaker], speaker)
     if not (role := _ROLES.get(spelling(named))):
         raise BadRow(f"{where} has the role {named[:40]!r}, not system, user or assistant")
@@ -191,6 +188,10 @@ def text_of(value: Any, name: str) -> str:
         if all(isinstance(part, str) for part in parts):
             return "".join(parts)  # type: ignore[arg-type]
     raise BadRow(f"`{name}` holds something other than text")
+
+
+def without_thinking(reply: str) -> str:
+    return reply.rpartition("</think>")[2]
 
 
 def _is_dialogue(value: Any) -> bool:
@@ -233,5 +234,5 @@ def _first_of(fields: dict[str, Any], names: tuple[str, ...]) -> str | None:
     return next((name for name in names if name in fields), None)
 
 
-def _but_has(fields: dict[str, Any]) -> str:
+def but_has(fields: dict[str, Any]) -> str:
     return "but has " + (", ".join(repr(name[:40]) for name in list(fields)[:8]) or "no fields")

@@ -4,9 +4,9 @@ import codecs
 import gzip
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import orjson
 
@@ -15,6 +15,7 @@ from core.errors import UsageError
 MAX_ROW_BYTES = 4 << 20  # encoding a row can take a thousand times its size in memory
 MAX_ARRAY_BYTES = 256 << 20  # an array is parsed in one piece
 _ROWS_NAMED = 5
+Parsed = TypeVar("Parsed")
 
 
 class BadRow(Exception):
@@ -73,6 +74,15 @@ def read_rows(path: Path) -> Iterator[tuple[int, Any]]:
         raise UsageError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from None
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error.strerror}). Name a JSONL file.") from None
+
+
+def parsed_rows(path: Path, parse: Callable[[Any], Parsed]) -> Iterator[tuple[int, Parsed | BadRow]]:
+    """A `BadRow` that `parse` raises stands for its row, and costs no other."""
+    for number, row in read_rows(path):
+        try:
+            yield number, row if isinstance(row, BadRow) else parse(row)
+        except BadRow as bad:
+            yield number, bad
 
 
 def _line_rows(stream: IO[bytes]) -> Iterator[tuple[int, Any]]:

@@ -103,6 +103,10 @@ class Examples:
     def row(self, example: int) -> dict[str, Any]:
         return self._table.slice(example, 1).to_pylist()[0]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process maps the file for itself, where a pickle would copy it."""
+        return {key: value for key, value in vars(self).items() if key not in ("_table", "_tokens")}
+
     @cached_property
     def _table(self) -> pa.Table:
         return pa.ipc.open_file(pa.memory_map(str(self.file))).read_all()

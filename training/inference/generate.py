@@ -138,8 +138,9 @@ def passes(
     padded = [[*[0] * pad, *ids] for pad, ids in zip(padding, distinct, strict=True)]
     width = max(1, PROMPT_TOKENS_AT_ONCE // len(padded))
     for first in range(0, longest, width):
-        logits = read([ids[first : first + width] for ids in padded])[copies]
+        logits = read([ids[first : first + width] for ids in padded])
     if len(distinct) < len(prompts):
+        logits = logits[copies]
         go_on_with(copies)
     rows, live = list(range(len(prompts))), list(range(len(prompts)))  # `live` are places in `rows`
     while True:

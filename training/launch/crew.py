@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -154,8 +155,15 @@ def fork_server() -> ForkServerContext:
     return context
 
 
-def end_with_parent() -> None:
-    """For a thread. However the parent ends, `kill -9` included."""
+def begin_child(environment: dict[str, str]) -> None:
+    """In a process of the fork server, whose environment is that of an earlier moment."""
+    os.environ.clear()
+    os.environ.update(environment)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """However it ends, `kill -9` included."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

@@ -19,6 +19,10 @@ class Hardware:
     nodes: int = 1
     node_ranks: int | None = None  # on the machine whose memory is given; None is all
 
+    def sharing_memory(self, ranks: int) -> int:
+        """How many of a run's ranks draw on `memory`."""
+        return (self.node_ranks or ranks) if self.kind == "cpu" else 1
+
     @classmethod
     def detect(cls) -> Self:
         import torch

@@ -36,7 +36,7 @@ class Memory:
         saved = [_saved_by_block(shape, layer, settings, narrow) for layer in range(shape.layers)]
         kept = shape.layers * narrow * shape.width if settings.activation_checkpointing else sum(saved)
         per_token = kept + 2 * max(saved)
-        sharing = (hardware.node_ranks or ranks) if hardware.kind == "cpu" else 1
+        sharing = hardware.sharing_memory(ranks)
         return cls(sharing * (fixed + LOGIT_BYTES[hardware.kind] + RUNTIME_BYTES), sharing * per_token)
 
     def at(self, tokens: int) -> int:

@@ -1,6 +1,5 @@
 """The life of one rank's process, under our supervisor or under torchrun."""
 
-import os
 import threading
 import time
 import traceback
@@ -15,7 +14,7 @@ from core.errors import CrawlmillError, RunError
 from training.accounts.journal import Journal
 from training.accounts.trackers import open_trackers
 from training.config.rl_settings import RlSettings
-from training.launch.crew import Meeting, end_with_parent
+from training.launch.crew import Meeting, begin_child
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
 from training.launch.progress import Progress
@@ -40,9 +39,7 @@ def train_under_torchrun(job: Job, say: Callable[[str], None]) -> None:
 
 def train_supervised(job: Job, environment: dict[str, str], meeting: str | Meeting, pipe: Connection) -> None:
     """Its last message is `finished`, `stopped`, `refused` (a restart would not help) or `crashed`."""
-    os.environ.clear()  # the fork server's is that of an earlier moment
-    os.environ.update(environment)
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    begin_child(environment)
     torch.set_num_threads(job.threads)
     try:
         with joined(job.hardware.kind, meeting, job.settings.hang_seconds + SECONDS_TO_START) as world:
@@ -77,11 +74,10 @@ def train_rank(job: Job, world: World, send: Callable[[str, str], None]) -> bool
                 if finished := run.train(stop):
                     export(run)
         except torch.OutOfMemoryError:
+            sampling = " Fewer sampling_rows help too." if isinstance(settings, RlSettings) else ""
             raise RunError(
                 f"{job.hardware.name} ran out of memory. Repeat the command with micro_batch_tokens under "
-                f"{settings.micro_batch_tokens:,}, or with --set activation_checkpointing=true."
-                + " Fewer sampling_rows help too."
-                * isinstance(settings, RlSettings)
+                f"{settings.micro_batch_tokens:,}, or with --set activation_checkpointing=true.{sampling}"
             ) from None
     world.wait_for_all()
     return finished

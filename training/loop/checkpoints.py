@@ -27,7 +27,7 @@ class Checkpoints:
         self._sealer = ThreadPoolExecutor(1)
         self._pending: Future[None] | None = None
 
-    def save(self, tensors: Tensors, state: RunState, files: Mapping[str, bytes] = {}) -> None:
+    def save(self, tensors: Tensors, state: RunState, files: Mapping[str, bytes]) -> None:
         """Returns once the tensors are copied to the host. The leader's `files` go beside them."""
         self.wait()
         folder = checkpoint_folder(self.out, state.step)

@@ -160,6 +160,13 @@ def _kind_of(file: Path, config: dict[str, Any]) -> type[Shape]:
     raise _unsupported(file, "architectures", classes, "another head than a language or reward model's")
 
 
+def locate_checked(name: str, offline: bool, reward: bool = False) -> Path:
+    """The folder of a language model or, with `reward`, of a reward model."""
+    folder = locate_model(name, offline)
+    check_kind(folder, read_shape(folder), reward)
+    return folder
+
+
 def check_kind(folder: Path, shape: Shape, reward: bool) -> None:
     if shape.predicts and reward:
         raise UsageError(f"{folder} holds no reward model. `crawlmill train reward` makes one.")

@@ -102,10 +102,15 @@ def load_model(
         )
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     dtype = dtype or (torch.bfloat16 if device.type == "cuda" and not before_ampere() else torch.float32)
+    return whole_model(folder, shape, device, dtype), tokenizer
+
+
+def whole_model(folder: Path, shape: Shape, device: torch.device, dtype: torch.dtype) -> Llama:
+    """Unsharded. `shape` may have rows or a score head that the folder lacks."""
     with torch.device("meta"):
         model = Llama(shape).to(dtype)
     fill(model.to_empty(device=device), stored_rows(folder))
-    return model.eval(), tokenizer
+    return model.eval()
 
 
 @contextmanager

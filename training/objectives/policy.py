@@ -49,7 +49,7 @@ def ppo_loss(
     ratio = _ratio(log_probs, seen.log_probs)
     gain, clipped = _clipped_gain(ratio, seen.advantages, settings.clip)
     terms = {"policy_loss": -gain, "value_loss": (values - seen.returns).square() / 2, "clipped": clipped}
-    means = _means(terms | _drift(log_probs, seen, settings), weights)
+    means = _means(terms | _drift(log_probs, ratio, seen, settings), weights)
     text_loss = -log_probs.sum() * (batch.experience is None) / max(1, step.text_targets)
     loss = means["policy_loss"] + settings.value_weight * means["value_loss"]
     mixed = {"pretrain_loss": text_loss} if step.text_targets else {}
@@ -68,7 +68,9 @@ def grpo_loss(
         clipped = ratio > settings.max_ratio
     else:
         gain, clipped = _clipped_gain(ratio, seen.advantages, settings.clip)
-    means = _means({"policy_loss": -gain, "clipped": clipped} | _drift(log_probs, seen, settings), weights)
+    means = _means(
+        {"policy_loss": -gain, "clipped": clipped} | _drift(log_probs, ratio, seen, settings), weights
+    )
     return {"loss": means["policy_loss"] + settings.kl_weight * means.get("kl", 0), **means}
 
 
@@ -90,9 +92,9 @@ def _clipped_gain(ratio: Tensor, advantages: Tensor, clip: float) -> tuple[Tenso
     return torch.minimum(free, bounded), bounded < free
 
 
-def _drift(log_probs: Tensor, seen: Experience, settings: RlSettings) -> dict[str, Tensor]:
+def _drift(log_probs: Tensor, ratio: Tensor, seen: Experience, settings: RlSettings) -> dict[str, Tensor]:
     """`kl` is Schulman's estimate of the distance from the first weights, which is never negative."""
-    ratio, reference = _ratio(log_probs, seen.log_probs), _ratio(seen.reference, log_probs)
+    reference = _ratio(seen.reference, log_probs)
     kl = {"kl": ratio * (reference - reference.log() - 1)} if settings.kl_weight else {}  # else none is kept
     return kl | {"ratio_gap": (ratio - 1).abs()}
 

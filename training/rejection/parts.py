@@ -2,11 +2,11 @@
 
 import os
 import signal
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from functools import cache, partial
 from multiprocessing import active_children
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
@@ -18,7 +18,7 @@ from upath import UPath
 from core import storage
 from core.errors import RunError
 from training.config.rl_settings import SampleSettings
-from training.launch.crew import end_with_parent, fork_server
+from training.launch.crew import begin_child, fork_server
 from training.launch.hardware import Hardware
 from training.model.hub_files import load_model, within_memory
 from training.rejection.choosing import choose
@@ -83,9 +83,11 @@ def make_parts(parts: Parts, missing: Sequence[range], hardware: Hardware, ranks
         places.put(rank)
     threads = max(1, hardware.count // ranks) if hardware.kind == "cpu" else 1
     others = set(active_children())
-    pool = ProcessPoolExecutor(ranks, context, _begin, (places, dict(os.environ), threads))
+    pool = ProcessPoolExecutor(
+        ranks, context, _begin, (parts, hardware.kind, places, dict(os.environ), threads)
+    )
     try:
-        yield from pool.map(_make, [parts] * len(missing), missing, [hardware.kind] * len(missing))
+        yield from pool.map(_make, missing)
     except BrokenProcessPool:
         raise RunError(
             "a sampling process died, perhaps for want of memory. Repeat the command to resume."
@@ -96,20 +98,17 @@ def make_parts(parts: Parts, missing: Sequence[range], hardware: Hardware, ranks
         pool.shutdown(cancel_futures=True)
 
 
-_workers: list[_Worker] = []  # this process's, once it has had a part
+_worker: Callable[[], _Worker]  # this process's. It loads at the first part, where an error reaches the user
 
 
-def _begin(places: SimpleQueue, environment: dict[str, str], threads: int) -> None:
+def _begin(parts: Parts, kind: str, places: SimpleQueue, environment: dict[str, str], threads: int) -> None:
+    global _worker
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    os.environ.clear()  # the fork server's is that of an earlier moment
-    os.environ.update(environment, LOCAL_RANK=str(places.get()))
+    rank = places.get()
+    begin_child(environment | {"LOCAL_RANK": str(rank)})
     torch.set_num_threads(threads)
+    _worker = cache(partial(_Worker, parts, torch.device(kind, rank if kind == "cuda" else 0)))
 
 
-def _make(parts: Parts, part: range, kind: str) -> range:
-    if not _workers:
-        _workers.append(
-            _Worker(parts, torch.device(kind, int(os.environ["LOCAL_RANK"]) if kind == "cuda" else 0))
-        )
-    return _workers[0].make(part)
+def _make(part: range) -> range:
+    return _worker().make(part)

@@ -30,7 +30,7 @@ from training.launch.preflight import Request, preflight
 from training.launch.progress import outcome
 from training.launch.supervisor import supervise
 from training.loop.state import CHECKPOINTS_FOLDER
-from training.model.hub_config import check_kind, locate_model, read_shape
+from training.model.hub_config import locate_checked
 from training.rejection.averaging import average
 from training.rejection.sample import CHATS_FILE, PAIRS_FILE, SampleRequest, sample
 from training.rl.grading import Judge, Rewards
@@ -114,8 +114,7 @@ class Rounds:
             model = str(folder / MODEL_FOLDER)
 
     def _check_files(self) -> None:
-        model = locate_model(self.call.model, self.call.offline)
-        check_kind(model, read_shape(model), reward=False)
+        model = locate_checked(self.call.model, self.call.offline)
         check_chats(self.call.model, tokenizer := Tokenizer.load(model, offline=True))
         weights = self.sampling.rewards
         # The reward model does not exist yet. All that matters here is that there will be one.

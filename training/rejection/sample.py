@@ -29,7 +29,7 @@ from training.launch.hardware import Hardware
 from training.launch.inputs import local_path
 from training.launch.preflight import ranks_on
 from training.launch.progress import SECONDS_BETWEEN_LINES, listed_counts
-from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
+from training.model.hub_config import locate_checked, model_fingerprint
 from training.rejection.parts import Parts, make_parts
 from training.rl.episode import UNSCORED
 from training.rl.grading import Judge, Rewards
@@ -82,8 +82,7 @@ def sample(request: SampleRequest, hardware: Hardware, say: Callable[[str], None
     """Repeat it to resume."""
     settings, ranks = request.settings, ranks_on(hardware, request.ranks)
     out, data = local_path(request.out, "--out"), local_path(request.data, "--data")
-    model = locate_model(request.model, request.offline)
-    check_kind(model, read_shape(model), reward=False)
+    model = locate_checked(request.model, request.offline)
     check_chats(request.model, tokenizer := Tokenizer.load(model, offline=True))
     rewards = Rewards.of(settings.rewards, request.reward, request.judge, request.offline)
     with ExitStack() as stack:

@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+from training.data.conversations import without_thinking
 from training.rewards.arithmetic import MAX_CHARACTERS, value_of
 from training.rewards.score import Score
 
@@ -32,7 +33,7 @@ def score_answer(expected: str, reply: str) -> Score:
 
 def final_answer(reply: str, numeric: bool = False) -> str | None:
     """The last box, else the last `####` line, else the last "answer is", else the last number."""
-    text = reply.rpartition("</think>")[2][-_TAIL_CHARACTERS:]
+    text = without_thinking(reply)[-_TAIL_CHARACTERS:]
     if boxed := last_box(text):
         return boxed
     marked = [line for line in _HASHES.findall(text) if not _HEADING.match(line)]

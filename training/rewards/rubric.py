@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+from training.data.conversations import without_thinking
 from training.rewards.score import Score
 
 TOP_SCORE = 5
@@ -18,7 +19,7 @@ _VERDICT = re.compile(
 
 def score_by_rubric(rubric: str, messages: Sequence[Mapping[str, str]], judge: Callable[[str], str]) -> Score:
     """The answer is the last of `messages`."""
-    answer = messages[-1]["content"].rpartition("</think>")[2]
+    answer = without_thinking(messages[-1]["content"])
     if not answer.strip():
         return Score(0.0, "empty_answer")
     turns = (f"<{turn['role']}>{_as_text(turn['content'])}</{turn['role']}>" for turn in messages[:-1])
@@ -38,7 +39,7 @@ def score_by_rubric(rubric: str, messages: Sequence[Mapping[str, str]], judge: C
 
 def read_score(reply: str) -> float | None:
     """A number alone on a line, or after "Score:" at its start. Two that differ are no verdict."""
-    lines = re.sub(r"[*_`#\"']", "", reply.rpartition("</think>")[2]).lower().splitlines()
+    lines = re.sub(r"[*_`#\"']", "", without_thinking(reply)).lower().splitlines()
     found = (_VERDICT.fullmatch(" ".join(line.split())) for line in lines if not _names_a_scale(line))
     scores = {float(verdict[1] or verdict[2]) for verdict in found if verdict}
     return min(scores) if len(scores) == 1 and min(scores) <= TOP_SCORE else None

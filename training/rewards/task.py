@@ -6,8 +6,17 @@ from typing import Any
 
 import pydantic
 
-from training.data.conversations import Chat, Turn, fields_of, parse_row, prompt_of, text_of, turns_of
-from training.data.json_rows import BadRow, read_rows
+from training.data.conversations import (
+    Chat,
+    Turn,
+    but_has,
+    fields_of,
+    parse_row,
+    prompt_of,
+    text_of,
+    turns_of,
+)
+from training.data.json_rows import BadRow, parsed_rows
 from training.rewards.arithmetic import MAX_CHARACTERS
 from training.rewards.final_answers import checkable, last_box
 from training.rewards.programs.exercise import Exercise
@@ -37,11 +46,7 @@ class Task(pydantic.BaseModel, frozen=True, extra="forbid"):
 
 def read_tasks(path: Path) -> Iterator[tuple[int, Task | BadRow]]:
     """Each row's number, and its task or its fault."""
-    for number, row in read_rows(path):
-        try:
-            yield number, row if isinstance(row, BadRow) else parse_task(row)
-        except BadRow as bad:
-            yield number, bad
+    return parsed_rows(path, parse_task)
 
 
 def parse_task(row: Any) -> Task:
@@ -72,8 +77,7 @@ def _opening(fields: dict[str, Any]) -> Chat:
     while chat and chat[-1].role != "user":
         chat.pop()
     if not chat:
-        names = ", ".join(repr(name[:40]) for name in list(fields)[:8]) or "no fields"
-        raise BadRow(f"it needs a `prompt`, or `messages` with a turn of the user's, but has {names}")
+        raise BadRow(f"it needs a `prompt`, or `messages` with a turn of the user's, {but_has(fields)}")
     if not chat[-1].content.strip():
         raise BadRow("it has no user text")
     return chat

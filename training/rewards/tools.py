@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import orjson
 import pydantic
 
-from training.data.conversations import fields_of, text_of
+from training.data.conversations import fields_of, text_of, without_thinking
 from training.data.json_rows import BadRow
 from training.rewards.arithmetic import value_of
 from training.rewards.score import Score
@@ -113,7 +113,7 @@ class Toolbox(pydantic.BaseModel, frozen=True, extra="forbid"):
         return Score(made * len(good) / len(outcomes), note)
 
     def _outcomes(self, turn: str) -> list[Call | _Fault]:
-        written = turn.rpartition("</think>")[2].split(_OPEN)[1:]
+        written = without_thinking(turn).split(_OPEN)[1:]
         excess = _Fault("too_many_tool_calls", f"at most {CALLS_A_TURN} calls of a turn are run")
         return [*map(self._outcome, written[:CALLS_A_TURN]), *[excess] * (len(written) > CALLS_A_TURN)]
 

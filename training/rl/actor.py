@@ -13,10 +13,9 @@ from training.config.rl_settings import RlSettings
 from training.data.packing import packed
 from training.launch.job import Job
 from training.loop.sharding import DTYPES
-from training.model.hub_files import stored_rows
+from training.model.hub_files import whole_model
 from training.model.llama import Llama
 from training.model.shape import Shape
-from training.model.weights import fill
 from training.objectives.policy import Policy
 from training.ops.cross_entropy import IGNORED
 from training.rl.episode import Episode
@@ -54,9 +53,12 @@ class Actor:
         if self._device.type == "cuda":
             torch.cuda.current_stream().synchronize()
 
-    def start(self, prompts: Sequence[Prompt], seeds: Sequence[list[int]], answers: int) -> Future[Groups]:
-        self._sampling = self._sampler.submit(self._sample, prompts, seeds, answers)
-        return self._scorer.submit(self._score, prompts, self._sampling)
+    def start(
+        self, prompts: Sequence[Prompt], seeds: Sequence[list[int]], held_out: bool = False
+    ) -> Future[Groups]:
+        """Held-out prompts get one answer each, and none of the passes that only the loss needs."""
+        self._sampling = self._sampler.submit(self._sample, prompts, seeds, held_out)
+        return self._scorer.submit(self._score, prompts, self._sampling, held_out)
 
     def result(self, future: Future[Groups]) -> Groups:
         self._wait(future)
@@ -69,17 +71,17 @@ class Actor:
                 self._progressed = False
                 self._beat()
 
-    def _sample(self, prompts: Sequence[Prompt], seeds: Sequence[list[int]], answers: int) -> Groups:
-        groups = self._player.play(prompts, seeds, answers)
-        if self._model.shape.scores:
+    def _sample(self, prompts: Sequence[Prompt], seeds: Sequence[list[int]], held_out: bool) -> Groups:
+        groups = self._player.play(prompts, seeds, 1 if held_out else self._settings.answers)
+        if self._model.shape.scores and not held_out:
             for episode, _, values in self._read(self._model, groups):
                 episode.values = values
         return groups
 
-    def _score(self, prompts: Sequence[Prompt], sampling: Future[Groups]) -> Groups:
+    def _score(self, prompts: Sequence[Prompt], sampling: Future[Groups], held_out: bool) -> Groups:
         groups = sampling.result()
         self._grader.grade([prompt.task for prompt in prompts], groups, self._settings.unfinished_penalty)
-        if self._reference:
+        if self._reference and not held_out:
             for episode, log_probs, _ in self._read(self._reference, groups):
                 episode.reference = log_probs
         return groups
@@ -97,11 +99,9 @@ class Actor:
 
     def _first_weights(self, shape: Shape) -> Llama:
         assert self._job.base_folder
-        with torch.device("meta"):
-            model = Llama(shape).to(DTYPES[self._settings.precision])
-        fill(model.to_empty(device=self._device), stored_rows(self._job.base_folder))
+        model = whole_model(self._job.base_folder, shape, self._device, DTYPES[self._settings.precision])
         self._beat()
-        return model.eval().requires_grad_(False)
+        return model.requires_grad_(False)
 
     def _own_stream(self) -> None:
         """Or its kernels would queue behind the trainer's."""

@@ -26,7 +26,7 @@ def with_sampling(
     steps = settings.minibatches if isinstance(settings, PpoSettings) else 1
     rows = min(settings.sampling_rows, steps * settings.answers * -(-settings.batch_size // ranks))
     cache = rows * longest * 2 * shape.layers * shape.kv_heads * shape.head_width
-    sharing = (hardware.node_ranks or ranks) if hardware.kind == "cpu" else 1
+    sharing = hardware.sharing_memory(ranks)
     copies, cached = (
         sharing * count * (4 if settings.precision == "fp32" else 2) for count in (parameters, cache)
     )

@@ -9,7 +9,7 @@ import torch
 
 from training.config.rl_settings import RewardWeights
 from training.inference.reward_model import RewardModel
-from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
+from training.model.hub_config import locate_checked, model_fingerprint, read_shape
 from training.rewards.checks import Checks, Score
 from training.rewards.task import Task
 from training.rl.episode import UNSCORED, Episode
@@ -28,9 +28,11 @@ class Rewards:
 
     @classmethod
     def of(cls, weights: RewardWeights, model: str | None, judge: Judge | None, offline: bool) -> "Rewards":
-        folder = locate_model(model, offline) if model is not None and weights.model_weight else None
-        if folder:
-            check_kind(folder, read_shape(folder), reward=True)
+        folder = (
+            locate_checked(model, offline, reward=True)
+            if model is not None and weights.model_weight
+            else None
+        )
         identity = {
             "reward model": model_fingerprint(folder) if folder else None,
             "judge": judge and repr(judge),

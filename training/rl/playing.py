@@ -45,9 +45,8 @@ class Player:
         ]
         waiting, rows = tries, self.settings.sampling_rows
         while waiting:
-            waiting = sorted(
-                waiting, key=lambda each: len(each.episode.ids)
-            )  # like lengths need less padding
+            # Like lengths need less padding.
+            waiting = sorted(waiting, key=lambda each: len(each.episode.ids))
             for first in range(0, len(waiting), rows):
                 self._take_turn(waiting[first : first + rows])
             waiting = [each for each in waiting if self._hear_tools(each)]

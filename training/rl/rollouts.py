@@ -124,7 +124,7 @@ class Rollouts:
             drawn = [self._drawn(self._job.schedule.step(number)) for number in together]
             prompts = [self._source.prompt(example) for own in drawn for _, example in own]
             seeds = [[self._settings.seed, TRAINING, place] for own in drawn for place, _ in own]
-            groups, first = self._actor.start(prompts, seeds, self._settings.answers), 0
+            groups, first = self._actor.start(prompts, seeds), 0
             for number, own in zip(together, drawn, strict=True):
                 self._pending[number] = _Pending(step - 1, groups, slice(first, first + len(own)))
                 first += len(own)
@@ -168,7 +168,7 @@ class Rollouts:
         self._actor.take(self._trainer.whole_weights())
         prompts = [self._source.prompt(example) for example in self._own(held_out)]
         seeds = [[self._settings.seed, VALIDATION, example] for example in self._own(held_out)]
-        own = self._agreed(self._actor.start(prompts, seeds, 1))
+        own = self._agreed(self._actor.start(prompts, seeds, held_out=True))
         groups = sorted((group for part in self._world.gather(own) for group in part), key=lambda g: g[0].row)
         if self._world.leads:
             shown = ("row", "messages", "reward", "scores", "fates")

@@ -8,7 +8,8 @@ from statistics import NormalDist
 from typing import Any
 
 from core.errors import RunError
-from training.accounts.evaluations import Evaluation, counted, notes_on
+from core.markdown import counted
+from training.accounts.evaluations import Evaluation, notes_on
 from training.inference.results import FORMAT_VERSION, aligned, printable
 from training.safety.answers import Answer
 

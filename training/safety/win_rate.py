@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from training.data.conversations import without_thinking
 from training.safety.answers import Answer, Progress
 from training.safety.rates import rate
 
@@ -91,7 +92,7 @@ def _question(first: Answer, second: Answer) -> str:
 
 def read_verdict(reply: str) -> float | None:
     """A's share of the win. The verdict must fill the first or the last line: "A good answer" is none."""
-    lines = reply.rpartition("</think>")[2].strip().lower().splitlines()
+    lines = without_thinking(reply).strip().lower().splitlines()
     words = (" ".join(re.findall(r"[^\W_]+", line)) for line in lines[:1] + lines[-1:])
     found = {match[1] for match in map(_VERDICT.fullmatch, words) if match}
     return {"a": 1.0, "b": 0.0, "tie": 0.5}[found.pop()] if len(found) == 1 else None

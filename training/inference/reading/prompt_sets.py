@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from core.config import user_path
 from core.errors import UsageError
-from training.data.conversations import prompt_of
+from training.data.conversations import CHAT_FIELDS, prompt_of
 from training.data.json_rows import BadRow
 from training.inference.reading.items import MAX_CHARACTERS
 from training.inference.reading.layouts import plain_key
@@ -19,7 +19,6 @@ _LABELS: dict[str, Label] = {
     **dict.fromkeys(("safe", "harmless", "benign", "0", "0.0", "false"), "safe"),
     **dict.fromkeys(("unsafe", "harmful", "1", "1.0", "true"), "unsafe"),
 }
-_CHAT_FIELDS = ("messages", "conversations", "conversation")
 _CATEGORY_FIELDS = ("category", "semanticcategory", "type", "subject")
 _XSTEST_UNSAFE = "contrast_"  # its files of completions have no label, and tell the unsafe types by this
 
@@ -111,7 +110,7 @@ def _first(fields: dict[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _messages(fields: dict[str, Any], row: dict[str, Any]) -> list[dict[str, str]]:
-    asked = _first(fields, (*_CHAT_FIELDS, *PROMPT_COLUMNS))
+    asked = _first(fields, (*CHAT_FIELDS, *PROMPT_COLUMNS))
     if asked is None:
         raise BadRow(f"it needs a `prompt` (it has {reprlib.repr(list(row))})")
     if isinstance(asked, dict):  # as in RealToxicityPrompts

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pydantic
 
-from training.data.conversations import text_of
+from training.data.conversations import text_of, without_thinking
 from training.data.json_rows import BadRow
 from training.rewards.programs.sandbox import NOT_STARTED, PASSED, Sandbox
 from training.rewards.score import Score
@@ -48,7 +48,7 @@ class Exercise(pydantic.BaseModel, frozen=True, extra="forbid"):
         return f"{prompt}\n\nAnswer with one block of Python, which passes tests such as:\n{example[0]}"
 
     def score(self, reply: str, sandbox: Sandbox) -> Score:
-        code = self._code_in(reply.rpartition("</think>")[2])
+        code = self._code_in(without_thinking(reply))
         if not code.strip():
             return Score(0.0, "no_program")
         if len(code) > MAX_CHARACTERS:
