@@ -50,6 +50,13 @@ class Operations(Settings):
     )
     activation_checkpointing: bool = Field(False, description="recompute each block in the backward pass")
     compile: bool | None = Field(None, description="use torch.compile; null does for pretraining on a GPU")
+    fp8: bool = Field(False, description="let the blocks multiply in FP8, if the GPU can and it is faster")
+    tune: bool = Field(True, description="prove and time the kernels before the first step")
+    recheck_every: int = Field(
+        1000, ge=0, description="one step in so many is compared with the reference; 0 is none"
+    )
+    tensor_ranks: int = Field(1, gt=0, description="ranks that split each block's matrices")
+    context_ranks: int = Field(1, gt=0, description="ranks that split each row's tokens")
     shard_ranks: int | None = Field(
         None, gt=0, description="ranks that share one copy of the model, such as a node's; null is all"
     )
@@ -87,6 +94,10 @@ class TrainSettings(Operations):
     decay: Annotated[Literal["cosine", "linear"], AnyCase] = Field("cosine", description="the decay's curve")
     decay_steps: int | None = Field(None, ge=0, description="the last steps decay; null is all after warm-up")
     final_lr_ratio: float = Field(0.1, ge=0, le=1, description="where the decay ends, as a share of `lr`")
+    optimizer: Annotated[Literal["adamw", "muon"], AnyCase] = Field(
+        "adamw", description="muon takes the blocks' matrices, and leaves the rest to AdamW"
+    )
+    muon_momentum: Fraction = Field(0.95, description="Muon's")
     betas: tuple[Fraction, Fraction] = Field((0.9, 0.95), description="AdamW's")
     adam_eps: float = Field(1e-8, gt=0, description="AdamW's")
     weight_decay: float = Field(0.1, ge=0, description="of matrices; norms have none")

@@ -31,7 +31,7 @@ def objective_of(job: Job) -> Objective:
             return partial(
                 grpo_loss, policy=Policy(job.tokenizer.vocab_size, settings.temperature), settings=settings
             )
-    return partial(next_token_loss, compiled=bool(settings.compile))
+    return next_token_loss
 
 
 def feed_of(job: Job, trainer: Trainer, share: Share) -> Feed:

@@ -15,7 +15,7 @@ from training.accounts.journal import Journal
 from training.config.schedule import Step
 from training.config.settings import DpoSettings
 from training.data.batch import Batch
-from training.data.sources import ExampleSource, Share
+from training.data.sources import ExampleSource
 from training.inference.generate import SpoiledWeights
 from training.launch.job import WORK_FOLDER, Job
 from training.loop import passes
@@ -46,7 +46,7 @@ class Run:
         self.trainer = Trainer(job.shape, job.settings, objective_of(job), world, watcher.beat)
         self.checkpoints = Checkpoints(job.out, job.settings.keep_checkpoints, world)
         self.journal = Journal(job.out)
-        self.share = Share(world.rank, world.size, job.settings.micro_batch_tokens or 1)
+        self.share = self.trainer.share
         self.state = RunState()
         self.average: dict[str, Tensor] = {}
         self.feed = feed_of(job, self.trainer, self.share)
@@ -218,7 +218,7 @@ class Run:
     def _restore(self, state: RunState) -> None:
         self.checkpoints.remove_after(state.step)
         self.state, self.average = state, self._zeros() if state.averaged else {}
-        self.trainer.reset_optimizer(state.updates)
+        self.trainer.optimizer.reset(state.updates)
         if state.step:
             self.checkpoints.load(self._tensors(), state.step)
         else:

@@ -1,10 +1,10 @@
-"""The one trainer: gradients of any objective over a step's microbatches, and AdamW's update."""
+"""The one trainer: gradients of any objective over a step's microbatches, and their update."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -14,6 +14,8 @@ from torch.nn.utils import get_total_norm
 
 from training.config.settings import TrainSettings
 from training.data.batch import Batch, Counts
+from training.data.sources import Share
+from training.loop.optimizer import Optimizer
 from training.loop.sharding import sharded_model
 from training.loop.world import World
 from training.model.balance import balance_measures, counting, move_biases, no_loads
@@ -21,7 +23,6 @@ from training.model.shape import Shape
 from training.model.weights import local
 from training.objectives import Objective
 
-MOMENTS = ("exp_avg", "exp_avg_sq")
 # The others hold the model near a reference, and no gradient could pull a router's bias back to it.
 BALANCED_STAGES = ("pretrain", "sft", "reward")
 
@@ -51,6 +52,7 @@ class Trainer:
         beat: Callable[[], None] = lambda: None,
     ) -> None:
         self.settings, self.objective, self.world, self.beat = settings, objective, world, beat
+        self.share = Share(world.rank, world.size, settings.micro_batch_tokens or 1)
         self.model = sharded_model(shape, settings, world)
         self._trained: dict[str, Tensor] = dict(self.model.named_parameters())
         # With the routers' biases, which are saved and averaged too. Every rank holds those whole.
@@ -59,25 +61,7 @@ class Trainer:
         for name, parameter in self._trained.items():
             layer = ".".join(name.split(".")[: 2 if name.startswith("layers.") else 1])
             self._layers.setdefault(layer, []).append(parameter)
-        matrices, norms = ([p for p in self._trained.values() if p.dim() == dims] for dims in (2, 1))
-        groups: list[dict[str, Any]] = [{"params": matrices}, {"params": norms, "weight_decay": 0.0}]
-        self._optimizer = torch.optim.AdamW(
-            groups,
-            betas=settings.betas,
-            eps=settings.adam_eps,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
-        self.reset_optimizer(0)
-
-    def reset_optimizer(self, updates: int) -> None:
-        """Zero moments, ready to be trained or loaded into."""
-        self._optimizer.zero_grad()
-        for parameter in self._trained.values():
-            self._optimizer.state[parameter] = {
-                "step": torch.tensor(float(updates), device=self.world.device),
-                **{moment: torch.zeros_like(parameter) for moment in MOMENTS},
-            }
+        self.optimizer = Optimizer(self._trained, settings, world.device)
 
     def whole_weights(self) -> Iterator[tuple[str, Tensor]]:
         """All that a saved model holds, gathered one tensor at a time. Every rank must read to the end."""
@@ -87,13 +71,12 @@ class Trainer:
             self.beat()
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
-        """What a checkpoint holds, under names that do not depend on torch's own."""
-        state, named = self._optimizer.state, self._trained.items()
-        moments = {moment: {name: state[value][moment] for name, value in named} for moment in MOMENTS}
-        return {"weights": {name: value.detach() for name, value in self.parameters.items()}, **moments}
+        """What a checkpoint holds."""
+        weights = {name: value.detach() for name, value in self.parameters.items()}
+        return {"weights": weights, **self.optimizer.moments()}
 
     def backward(self, batches: Sequence[Batch], scale: float = 1.0) -> Gradient:
-        self._optimizer.zero_grad()
+        self.optimizer.zero_grad()
         counts, evened = self._counted(batches), self.evened(batches)
         sums: dict[str, Tensor] = {}
         loads = no_loads(self.model)
@@ -121,9 +104,7 @@ class Trainer:
         factor = (limit / gradient.norm if 0 < limit < gradient.norm else 1) / gradient.scale
         if factor != 1:
             torch._foreach_mul_(_gradients(list(self._trained.values())), factor)
-        for group in self._optimizer.param_groups:
-            group["lr"] = lr
-        self._optimizer.step()
+        self.optimizer.step(lr)
         if gradient.loads is not None and self.settings.stage in BALANCED_STAGES:
             move_biases(self.model, gradient.loads)
 

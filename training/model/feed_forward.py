@@ -5,11 +5,12 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, silu
+from torch.nn.functional import linear
 
 from training.model.shape import Experts
 from training.ops.experts import collect, group_sizes, grouped_product, spread
 from training.ops.linear import Linear
+from training.ops.swiglu import swiglu
 
 
 class SwiGLU(nn.Module):
@@ -20,7 +21,7 @@ class SwiGLU(nn.Module):
         self.down_proj = Linear(hidden, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down_proj(silu(self.gate_proj(x)) * self.up_proj(x))
+        return self.down_proj(swiglu(self.gate_proj(x), self.up_proj(x)))
 
 
 class StackedLinear(nn.Linear):
@@ -45,7 +46,7 @@ class StackedSwiGLU(nn.Module):
 
     def forward(self, rows: Tensor, ends: Tensor, weights: Tensor) -> Tensor:
         """A row's weight is applied where it is narrowest."""
-        hidden = silu(self.gate_proj(rows, ends)) * self.up_proj(rows, ends)
+        hidden = swiglu(self.gate_proj(rows, ends), self.up_proj(rows, ends))
         return self.down_proj(hidden * weights[:, None].to(hidden.dtype), ends)
 
 

@@ -8,10 +8,12 @@ from torch.nn.functional import linear
 
 from training.model.cache import KVCache
 from training.model.feed_forward import Mixture, SwiGLU
-from training.model.rope import rotate, rotations
+from training.model.rope import rotations
 from training.model.shape import Shape
 from training.ops.attention import Documents, Mask, attend, resolve_mask
 from training.ops.linear import Linear
+from training.ops.rms_norm import RMSNorm
+from training.ops.rope import rope
 
 
 class Attention(nn.Module):
@@ -29,7 +31,7 @@ class Attention(nn.Module):
             project(x).unflatten(-1, (-1, self.head_width))  # (rows, time, heads, size)
             for project in (self.q_proj, self.k_proj, self.v_proj)
         )
-        query, key = rotate(query, cos, sin), rotate(key, cos, sin)
+        query, key = rope(query, cos, sin), rope(key, cos, sin)
         if cache is not None:
             key, value = cache.extend(self.layer, key, value)
         return self.o_proj(attend(query, key, value, mask).flatten(2))
@@ -38,9 +40,9 @@ class Attention(nn.Module):
 class Block(nn.Module):
     def __init__(self, shape: Shape, layer: int) -> None:
         super().__init__()
-        self.input_layernorm = nn.RMSNorm(shape.width, shape.norm_eps)
+        self.input_layernorm = RMSNorm(shape.width, shape.norm_eps)
         self.self_attn = Attention(shape, layer)
-        self.post_attention_layernorm = nn.RMSNorm(shape.width, shape.norm_eps)
+        self.post_attention_layernorm = RMSNorm(shape.width, shape.norm_eps)
         experts = shape.experts_in(layer)
         self.mlp = Mixture(shape.width, experts) if experts else SwiGLU(shape.width, shape.ffn_width)
         self.loads: Tensor | None = None  # where to count each expert's tokens, if anyone asks
@@ -67,7 +69,7 @@ class Llama(nn.Module):
         self.shape = shape
         self.embed_tokens = nn.Embedding(shape.vocab_size, shape.width)
         self.layers = nn.ModuleList(Block(shape, layer) for layer in range(shape.layers))
-        self.norm = nn.RMSNorm(shape.width, shape.norm_eps)
+        self.norm = RMSNorm(shape.width, shape.norm_eps)
         # A tied model has no head of its own, so nothing can untie it.
         self.lm_head = Linear(shape.width, shape.vocab_size) if shape.has_own_head else None
         self.score = Linear(shape.width, 1) if shape.scores else None

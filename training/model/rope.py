@@ -21,8 +21,3 @@ def rotations(shape: Shape, positions: Tensor) -> tuple[Tensor, Tensor]:
         frequencies = torch.lerp(frequencies / scaling.factor, frequencies, kept.clamp(0, 1))
     angles = positions[..., None, None].float() * frequencies
     return angles.cos(), angles.sin()
-
-
-def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    first, second = heads.chunk(2, -1)
-    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1).to(heads.dtype)

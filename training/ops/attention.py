@@ -1,6 +1,7 @@
 """Causal attention: over whole rows, within each packed document, or under a caller's mask."""
 
 import inspect
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
@@ -9,9 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+
+from training.ops.op import Op, Variant, wide
 
 _CAUSAL_WINDOW = (-1, 0)
 _LARGEST_FLASH_HEAD = 256
+_SCORES_AT_ONCE = {True: 1 << 21, False: 1 << 27}  # in the reference, by whether it is on a CPU
 # Before this argument existed, torch took grouped keys without being told.
 _GROUPED: dict[str, Any] = (
     {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
@@ -72,25 +77,58 @@ def resolve_mask(tokens: Tensor, cached: int, documents: Documents | None, mask:
     return torch.where(together, dense, -torch.inf) if dense.is_floating_point() else dense & together
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
-    """All are (rows, time, heads, size). Keys and values may have fewer heads, and a longer past."""
+@torch.compiler.disable
+def _reference(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
+    """All are (rows, time, heads, size). Keys and values may have fewer heads, and a longer past.
+
+    A query that may see no key gives zeros.
+    """
+    rows, time, heads, _ = query.shape
+    keys, values = (
+        part.repeat_interleave(heads // part.shape[2], 2).transpose(1, 2) for part in (key, value)
+    )
+    places = torch.arange(key.shape[1], device=query.device)
+    numbers = mask.numbers().view(rows, 1, time) if isinstance(mask, Documents) else None
+
+    def attend_from(queries: Tensor, start: int) -> Tensor:
+        span = slice(start, start + queries.shape[2])
+        if isinstance(mask, Tensor):
+            seen = mask[:, :, span]
+        else:
+            seen = places <= places[-time:][span, None]
+            if numbers is not None:
+                seen = seen & (numbers[..., span, None] == numbers[..., None, :])
+        scores = (queries @ keys.mT).to(wide(query)) / math.sqrt(query.shape[-1])
+        scores = scores + seen if seen.is_floating_point() else scores.masked_fill(~seen, -torch.inf)
+        blind = scores.isneginf().all(-1, keepdim=True)
+        return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0).to(query.dtype) @ values
+
+    step = max(1, _SCORES_AT_ONCE[query.is_cpu] // (rows * heads * key.shape[1]))
+    parts = query.transpose(1, 2).split(step, 2)
+    mixed = [checkpoint(attend_from, part, n * step, use_reentrant=False) for n, part in enumerate(parts)]
+    return torch.cat(mixed, 2).transpose(1, 2)
+
+
+def _by_sdpa(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
     if not isinstance(mask, Documents):
         return _attend_rows(query, key, value, mask)
-    shape, size = query.shape, query.shape[-1]
-    query, key, value = (part.flatten(0, 1) for part in (query, key, value))
-    if (
-        query.is_cpu
-        or query.dtype == torch.float32
-        or size % 8
-        or size > _LARGEST_FLASH_HEAD
-        or before_ampere()
-    ):
-        return _attend_each_document(query, key, value, mask).view(shape)
-    starts, longest = mask.starts, mask.longest
-    mixed = varlen_attn(
-        query, key, value, starts, starts, longest, longest, window_size=_CAUSAL_WINDOW, **_GROUPED
-    )
-    return cast(Tensor, mixed).view(shape)
+    return _attend_each_document(query, key, value, mask).view(query.shape)
+
+
+def _by_varlen(query: Tensor, key: Tensor, value: Tensor, documents: Documents) -> Tensor:
+    q, k, v = (part.flatten(0, 1) for part in (query, key, value))
+    starts, longest = documents.starts, documents.longest
+    mixed = varlen_attn(q, k, v, starts, starts, longest, longest, window_size=_CAUSAL_WINDOW, **_GROUPED)
+    return cast(Tensor, mixed).view(query.shape)
+
+
+def _suits_varlen(query: Tensor, _key: Tensor, _value: Tensor, mask: Mask) -> bool:
+    size = query.shape[-1]
+    fits = query.element_size() == 2 and size % 8 == 0 and size <= _LARGEST_FLASH_HEAD
+    return isinstance(mask, Documents) and fits and not query.is_cpu and not before_ampere()
+
+
+attend = Op("attention", _reference, Variant("varlen", _by_varlen, _suits_varlen), Variant("sdpa", _by_sdpa))
 
 
 @torch.compiler.assume_constant_result
@@ -117,5 +155,7 @@ def _attend_rows(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None)
 @torch.compiler.disable  # the lengths differ in every batch
 def _attend_each_document(query: Tensor, key: Tensor, value: Tensor, documents: Documents) -> Tensor:
     """Quicker than one masked product, which would compute every pair and then hide most."""
-    parts = zip(*(part[None].split(documents.lengths, 1) for part in (query, key, value)), strict=True)
+    parts = zip(
+        *(part.flatten(0, 1)[None].split(documents.lengths, 1) for part in (query, key, value)), strict=True
+    )
     return torch.cat([_attend_rows(q, k, v, None) for q, k, v in parts], 1)

@@ -1,116 +1,47 @@
-"""The output head and its softmax together, a few rows at a time, so that all logits never exist at once.
+"""The output head with its cross-entropy.
 
-Both functions take the last states (..., width), the head (vocabulary, width) and targets (...).
+Both ops take the last states (..., width), the head (vocabulary, width) and targets (...).
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
-from training.ops.linear import product
+from training.ops import chunked_head
+from training.ops.chunked_head import IGNORED, Softmax
+from training.ops.op import Op, Variant, wide
 
-IGNORED = -100  # a target that is not scored
-LOGITS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 29}  # a CPU's stay in its cache; a GPU needs large products
-FEWEST_ROWS = 128  # with fewer, passing over the head's gradient would cost more than the products
+__all__ = ["IGNORED", "chunked", "summed_cross_entropy", "target_log_probs"]
+
+_LOGITS_AT_ONCE = {True: 1 << 23, False: 1 << 27}  # in the reference, by whether it is on a CPU
 
 
-def target_log_probs(hidden: Tensor, head: Tensor, targets: Tensor, compiled: bool = False) -> Tensor:
-    """Each target's log-probability in float32, or 0 if it is ignored. Backward computes the logits again."""
-    flat = _LogProbs.apply(hidden.flatten(0, -2), head, targets.flatten(), compiled)
+def _reference_log_probs(hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
+    """Each target's log-probability in float32, or 0 if it is ignored."""
+
+    def picked(states: Tensor, known: Tensor) -> Tensor:
+        return (states @ head.T).log_softmax(1, dtype=wide(head)).gather(1, known[:, None])
+
+    rows = max(1, _LOGITS_AT_ONCE[head.is_cpu] // len(head))
+    parts = zip(hidden.flatten(0, -2).split(rows), targets.flatten().clamp(min=0).split(rows), strict=True)
+    flat = torch.cat([checkpoint(picked, *part, use_reentrant=False) for part in parts])
     return flat.view(targets.shape).masked_fill(targets == IGNORED, 0)
 
 
-def summed_cross_entropy(hidden: Tensor, head: Tensor, targets: Tensor, compiled: bool = False) -> Tensor:
-    """Equal to `-target_log_probs(...).sum()`. As rows weigh the same, one pass gives the gradient too."""
-    if not torch.is_grad_enabled():
-        return -target_log_probs(hidden, head, targets, compiled).sum()
-    return _SummedLoss.apply(hidden.flatten(0, -2), head, targets.flatten(), compiled)
+def _reference_loss(hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
+    return -_reference_log_probs(hidden, head, targets).sum()
 
 
-class _LogProbs(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, head: Tensor, targets: Tensor, compiled: bool) -> Tensor:
-        ctx.save_for_backward(hidden, head, targets)
-        ctx.compiled = compiled
-        picked, known = _variant(_picked, compiled), targets.clamp(min=0)[:, None]
-        parts = [picked(product(hidden[rows], head.T), known[rows]) for rows in _chunks(hidden, head)]
-        return torch.cat(parts)
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> Any:
-        hidden, head, targets = ctx.saved_tensors
-        _, to_hidden, to_head = _loss_and_gradients(hidden, head, targets, -upstream[:, 0], ctx.compiled)
-        return to_hidden, to_head.to(head.dtype), None, None
+def chunked(name: str, softmax: Softmax) -> tuple[Variant, Variant]:
+    """A variant of `target_log_probs`, and one of `summed_cross_entropy`."""
+    return (
+        Variant(name, partial(chunked_head.log_probs, softmax)),
+        Variant(name, partial(chunked_head.summed_loss, softmax)),
+    )
 
 
-class _SummedLoss(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, head: Tensor, targets: Tensor, compiled: bool) -> Tensor:
-        ones = torch.ones_like(targets, dtype=_wide(hidden))
-        loss, to_hidden, to_head = _loss_and_gradients(hidden, head, targets, ones, compiled)
-        ctx.save_for_backward(to_hidden, to_head)
-        return loss
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> Any:
-        to_hidden, to_head = ctx.saved_tensors
-        narrow = to_hidden.dtype  # fp16 could not hold the upstream factor itself
-        return (to_hidden * upstream[None]).to(narrow), (to_head * upstream).to(narrow), None, None
-
-
-def _loss_and_gradients(
-    hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, compiled: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Of the sum of each row's weight times its cross-entropy."""
-    weights = weights.masked_fill(targets == IGNORED, 0)[:, None]
-    softmax, known = _variant(_picked_and_softmax, compiled), targets.clamp(min=0)[:, None]
-    log_probs, to_hidden = torch.empty_like(weights), torch.empty_like(hidden)
-    to_head = torch.zeros_like(head, dtype=_wide(head))
-    for rows in _chunks(hidden, head):
-        log_probs[rows], to_logits = softmax(product(hidden[rows], head.T), known[rows])
-        # p - 1 is taken before rounding, which would erase it for a confident prediction.
-        to_logits.scatter_(1, known[rows], log_probs[rows].expm1().to(head.dtype))
-        # The weights go on the narrow matrices, which saves a pass over the wide one.
-        to_hidden[rows] = product(to_logits, head) * weights[rows]
-        _add_product(to_head, to_logits.T, (hidden[rows] * weights[rows]).to(head.dtype))
-    return -(log_probs * weights).sum(), to_hidden, to_head
-
-
-def _picked(logits: Tensor, targets: Tensor) -> Tensor:
-    return logits.log_softmax(1, dtype=_wide(logits)).gather(1, targets)
-
-
-def _picked_and_softmax(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    if logits.is_cpu and logits.dtype == _wide(logits):  # in place, as a new tensor costs as much again
-        below_top = logits.gather(1, targets) - logits.amax(1, keepdim=True)
-        torch.softmax(logits, 1, out=logits)
-        return below_top + logits.amax(1, keepdim=True).log(), logits
-    log_probs = logits.log_softmax(1, dtype=_wide(logits))
-    return log_probs.gather(1, targets), log_probs.exp_().to(logits.dtype)
-
-
-def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
-    if total.dtype == left.dtype:
-        total.addmm_(left, right)
-    elif total.is_cuda:
-        total += torch.mm(left, right, out_dtype=total.dtype)
-    else:
-        total += left @ right
-
-
-def _chunks(hidden: Tensor, head: Tensor) -> Iterator[slice]:
-    rows = max(LOGITS_AT_ONCE[hidden.device.type] // len(head), FEWEST_ROWS)
-    rows = 1 << rows.bit_length() - 1
-    return (slice(start, start + rows) for start in range(0, len(hidden), rows))
-
-
-def _wide(tensor: Tensor) -> torch.dtype:
-    return torch.promote_types(tensor.dtype, torch.float32)
-
-
-@cache
-def _variant(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]:
-    return torch.compile(function) if compiled else function
+_chunked_log_probs, _chunked_loss = chunked("chunked", chunked_head.picked_and_softmax)
+target_log_probs = Op("log_probs", _reference_log_probs, _chunked_log_probs)
+summed_cross_entropy = Op("cross_entropy", _reference_loss, _chunked_loss)

@@ -7,17 +7,10 @@ from torch import Tensor
 from torch.nn.functional import grouped_mm, linear
 
 from training.ops.attention import before_ampere
+from training.ops.op import Op, Variant
 
 _ALIGNMENT = 16  # bytes, of a row of each operand
 _MOST_GROUPS = 1023  # in torch's GPU kernel
-
-
-def grouped_product(rows: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
-    """`rows` (n, inputs) are sorted by expert, and `weights` are (experts, outputs, inputs).
-
-    `ends` (experts,) int32 says where each expert's rows stop. The last is n, and an expert may have none.
-    """
-    return (fused_product if can_fuse(weights) else looped_product)(rows, weights, ends)
 
 
 def group_sizes(ends: Tensor) -> Tensor:
@@ -26,7 +19,10 @@ def group_sizes(ends: Tensor) -> Tensor:
 
 @torch.compiler.disable  # the lengths differ in every batch
 def looped_product(rows: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
-    """The reference, for any size and type."""
+    """`rows` (n, inputs) are sorted by expert, and `weights` are (experts, outputs, inputs).
+
+    `ends` (experts,) int32 says where each expert's rows stop. The last is n, and an expert may have none.
+    """
     parts = zip(rows.split(group_sizes(ends).tolist()), weights.unbind(), strict=True)
     return torch.cat([linear(part, weight) for part, weight in parts if len(part)])
 
@@ -45,6 +41,11 @@ def fused_product(rows: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
     if weights.requires_grad and not weights.is_cpu:
         weights = _ZeroIfIdle.apply(weights, group_sizes(ends) == 0)
     return grouped_mm(rows, weights.mT, offs=ends)
+
+
+grouped_product = Op(
+    "grouped_product", looped_product, Variant("library", fused_product, lambda _, w, __: can_fuse(w))
+)
 
 
 class _ZeroIfIdle(torch.autograd.Function):

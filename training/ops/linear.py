@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from training.ops.op import Op, Variant
+
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 
 
@@ -13,9 +15,7 @@ class Linear(nn.Linear):
         super().__init__(inputs, outputs, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not _suits_onednn(x) or torch.compiler.is_compiling():
-            return super().forward(x)
-        return _Linear.apply(x.flatten(0, -2), self.weight).unflatten(0, x.shape[:-1])
+        return linear(x, self.weight)
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
@@ -39,3 +39,19 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> Any:
         x, weight = ctx.saved_tensors
         return product(upstream, weight), product(upstream.T, x)
+
+
+def _reference(x: Tensor, weight: Tensor) -> Tensor:
+    """Of (..., inputs) and (outputs, inputs)."""
+    return nn.functional.linear(x, weight)
+
+
+def _by_onednn(x: Tensor, weight: Tensor) -> Tensor:
+    return _Linear.apply(x.flatten(0, -2), weight).unflatten(0, x.shape[:-1])
+
+
+linear = Op(
+    "linear",
+    _reference,
+    Variant("onednn", _by_onednn, lambda x, _: _suits_onednn(x) and not torch.compiler.is_compiling()),
+)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from training.ops import chunked_head
 from training.ops import cross_entropy as op
 
 
@@ -17,7 +18,7 @@ def test_values_and_gradients_equal_torchs(rows, vocabulary, seed, summed):
     weights = torch.full((rows,), 0.7, dtype=torch.float64) if summed else torch.randn(rows).double()
     expected = (cross_entropy(hidden @ head.T, targets, reduction="none") * weights).sum()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(op.LOGITS_AT_ONCE, "cpu", 1)
+        patch.setitem(chunked_head.LOGITS_AT_ONCE, "cpu", 1)
         if summed:
             found = 0.7 * op.summed_cross_entropy(hidden, head, targets)
         else:
