@@ -61,7 +61,7 @@ class Trainer:
         for name, parameter in self._trained.items():
             layer = ".".join(name.split(".")[: 2 if name.startswith("layers.") else 1])
             self._layers.setdefault(layer, []).append(parameter)
-        self.optimizer = Optimizer(self._trained, settings, world.device)
+        self.optimizer = Optimizer(self._trained, shape, settings)
 
     def whole_weights(self) -> Iterator[tuple[str, Tensor]]:
         """All that a saved model holds, gathered one tensor at a time. Every rank must read to the end."""
