@@ -1,0 +1,67 @@
+"""A linear layer whose three products take FP8, with one scale a tensor, found anew in every call.
+
+Values are E4M3, and gradients E5M2 for its range. The weights stay as they are.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+VALUES, GRADIENTS = torch.float8_e4m3fn, torch.float8_e5m2
+_MULTIPLE = 16  # of the sizes of a product's second matrix
+_SMALLEST_SCALE = torch.finfo(torch.float32).tiny  # so that zeros are not divided by zero
+
+
+@torch.compiler.assume_constant_result
+def has_fp8() -> bool:
+    """From the RTX 4090 and the H100 on."""
+    return torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 9)
+
+
+def takes(x: Tensor, weight: Tensor) -> bool:
+    """Not a pass without gradients: a sampler's few rows would gain less than the casts cost."""
+    aligned = weight.shape[0] % _MULTIPLE == 0 and weight.shape[1] % _MULTIPLE == 0
+    return aligned and torch.is_grad_enabled() and x.dtype != torch.float64 and x.numel() > 0
+
+
+def suits(x: Tensor, weight: Tensor) -> bool:
+    return x.is_cuda and has_fp8() and takes(x, weight)
+
+
+def fp8_linear(x: Tensor, weight: Tensor) -> Tensor:
+    rows = x.flatten(0, -2)
+    tokens = rows.shape[0]
+    if tokens % _MULTIPLE:  # the weight's gradient is a sum over them
+        rows = pad(rows, (0, 0, 0, _MULTIPLE - tokens % _MULTIPLE))
+    return _Linear.apply(rows, weight)[:tokens].unflatten(0, x.shape[:-1])
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        scaled = *_scaled(x, VALUES), *_scaled(weight, VALUES)
+        ctx.save_for_backward(*scaled)
+        return _product(*scaled, x.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        x, x_scale, weight, weight_scale = ctx.saved_tensors
+        flowing, scale = _scaled(upstream, GRADIENTS)
+        return (
+            _product(flowing, scale, weight.T, weight_scale, upstream.dtype),
+            _product(flowing.T, scale, x.T, x_scale, upstream.dtype),
+        )
+
+
+def _scaled(matrix: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """It in FP8, and the factor that restores it. An inf or a NaN spoils the factor, so none is hidden."""
+    largest = torch.finfo(dtype).max
+    scale = (matrix.abs().amax().float() / largest).clamp(min=_SMALLEST_SCALE)
+    return (matrix.float() / scale).clamp(-largest, largest).to(dtype), scale
+
+
+def _product(left: Tensor, left_scale: Tensor, right: Tensor, scale: Tensor, dtype: torch.dtype) -> Tensor:
+    """`left @ right.T`. A GPU wants the summed dimension to be the contiguous one of both."""
+    return torch._scaled_mm(left.contiguous(), right.contiguous().T, left_scale, scale, out_dtype=dtype)
