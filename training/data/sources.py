@@ -21,7 +21,7 @@ from training.ops.cross_entropy import IGNORED
 
 @dataclass(frozen=True)
 class Share:
-    """Which part of a step a rank takes, and in what pieces."""
+    """Which part of a step a rank takes, and in what pieces. A team of ranks counts as one."""
 
     rank: int
     ranks: int

@@ -19,6 +19,7 @@ from training.launch.job import Job, read_record
 from training.launch.memory import Memory, fit_micro_batch, gigabytes
 from training.model.hub_config import check_kind, locate_model, model_fingerprint, read_shape
 from training.model.shape import RewardShape, Shape, ValueShape
+from training.parallel.layout import Layout
 from training.rl.footprint import with_sampling
 from training.rl.grading import Judge, Rewards
 from training.rl.prompts import PromptSource, check_chats
@@ -55,8 +56,7 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
     """`start_from` is the stage before, which need not have run yet."""
     out, data = local_path(str(request.out), "--out"), local_path(str(request.data), "--data")
     ranks = ranks_on(hardware, request.ranks)
-    if ranks % (request.settings.shard_ranks or 1):
-        raise UsageError(f"shard_ranks ({request.settings.shard_ranks}) must divide the {ranks} rank(s).")
+    layout = Layout.of(request.settings, ranks)
     settings = _resolved(request.settings, hardware)
     check_trackers(settings.trackers)
     base = _base(request, start_from)
@@ -82,12 +82,14 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
         if shape is None:
             raise UsageError("the preset has no `model` and no `base`. Give one, or start from a --model.")
         shape = _grown(shape, tokenizer, inputs)
+        layout.check(shape)
         identity = _identity(settings, inputs, base)
         check_folder(out, identity)
         memory = Memory.of(shape, settings, hardware, ranks)
         if isinstance(settings, RlSettings):
             memory = with_sampling(memory, shape, settings, rewards, inputs.longest, hardware, ranks)
-        tokens = fit_micro_batch(memory, settings, hardware, inputs.longest, -(-inputs.step_tokens // ranks))
+        teams_part = -(-inputs.step_tokens // layout.teams)
+        tokens = fit_micro_batch(memory, settings, hardware, inputs.longest, teams_part)
     spread = f" over {hardware.nodes} nodes" if hardware.nodes > 1 else ""
     whose = "each" if hardware.kind == "cuda" else "a node's" if spread else "the"
     active = f" ({shape.active_parameters:,} active)" if shape.experts else ""
@@ -95,6 +97,7 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
         f"{STAGE_NAMES[settings.stage]}: {shape.parameters:,} parameters{active}, "
         f"{inputs.schedule.steps:,} steps, {ranks} rank(s) on {hardware.name}{spread}, {settings.precision}.",
         *inputs.summary,
+        *layout.summary(),
         f"With {tokens:,} tokens in a pass it needs about {gigabytes(memory.at(tokens))} "
         f"of {whose} {gigabytes(hardware.memory)}.",
     ]

@@ -38,7 +38,7 @@ def reference_log_probs(
             for group, _ in itertools.zip_longest(groups, range(world.max(len(groups)))):
                 batch = source.batch(group) if group else Batch.idle()
                 log_probs = sequence_log_probs(trainer.model, batch.to(world.device))
-                if group:
+                if group and trainer.leads_team:
                     table[group] = log_probs.view(-1, 2).cpu()
                 trainer.beat()
         if spoiled := (~world.sum(table).isfinite()).any(1).nonzero().flatten().tolist():
@@ -62,7 +62,7 @@ def losses_by_group(trainer: Trainer, source: TokenSource, length: int, share: S
         for batch, starts in itertools.zip_longest(batches, source.validation_rows(length, most, share)):
             losses = -token_log_probs(trainer.model, batch.to(trainer.world.device)).cpu()
             trainer.beat()
-            if starts is None:
+            if starts is None or not trainer.leads_team:
                 continue
             span = source.held_out.read(starts[0], len(losses))
             pieces = torch.stack([losses, batch.targets.flatten() != IGNORED]).split(span.lengths, 1)

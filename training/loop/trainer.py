@@ -1,6 +1,7 @@
 """The one trainer: gradients of any objective over a step's microbatches, and their update."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ import torch
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 from torch.distributed.tensor import DTensor
-from torch.nn.utils import get_total_norm
 
 from training.config.settings import TrainSettings
 from training.data.batch import Batch, Counts
@@ -20,8 +20,9 @@ from training.loop.sharding import sharded_model
 from training.loop.world import World
 from training.model.balance import balance_measures, counting, move_biases, no_loads
 from training.model.shape import Shape
-from training.model.weights import local
+from training.model.weights import local, replicas
 from training.objectives import Objective
+from training.parallel.layout import Layout
 
 # The others hold the model near a reference, and no gradient could pull a router's bias back to it.
 BALANCED_STAGES = ("pretrain", "sft", "reward")
@@ -52,15 +53,14 @@ class Trainer:
         beat: Callable[[], None] = lambda: None,
     ) -> None:
         self.settings, self.objective, self.world, self.beat = settings, objective, world, beat
-        self.share = Share(world.rank, world.size, settings.micro_batch_tokens or 1)
+        self.layout = Layout.of(settings, world.size)
+        team, member = divmod(world.rank, self.layout.team)
+        self.leads_team = member == 0  # whose figures count, as the whole team has the same
+        self.share = Share(team, self.layout.teams, settings.micro_batch_tokens or 1)
         self.model = sharded_model(shape, settings, world)
         self._trained: dict[str, Tensor] = dict(self.model.named_parameters())
         # With the routers' biases, which are saved and averaged too. Every rank holds those whole.
         self.parameters = self._trained | dict(self.model.named_buffers())
-        self._layers: dict[str, list[Tensor]] = {}
-        for name, parameter in self._trained.items():
-            layer = ".".join(name.split(".")[: 2 if name.startswith("layers.") else 1])
-            self._layers.setdefault(layer, []).append(parameter)
         self.optimizer = Optimizer(self._trained, shape, settings)
 
     def whole_weights(self) -> Iterator[tuple[str, Tensor]]:
@@ -77,7 +77,8 @@ class Trainer:
 
     def backward(self, batches: Sequence[Batch], scale: float = 1.0) -> Gradient:
         self.optimizer.zero_grad()
-        counts, evened = self._counted(batches), self.evened(batches)
+        counts, evened = self._agreed(batches)
+        averaged_over = self.layout.copies * self.layout.shards  # by FSDP, where we need the sum
         sums: dict[str, Tensor] = {}
         loads = no_loads(self.model)
         for number, batch in enumerate(evened, 1):
@@ -85,19 +86,29 @@ class Trainer:
             cast(FSDPModule, self.model).set_requires_all_reduce(number == len(evened))
             with counting(self.model, loads if batch.counts.tokens else None):  # an idle batch is no load
                 terms = self.objective(self.model, batch.to(self.world.device), counts)
-            (terms["loss"] * (scale * self.world.size)).backward()  # FSDP averages, and we need the sum
+            (terms["loss"] * (scale * averaged_over)).backward()
             _add(sums, terms)
             self.beat()
-        copies = self.world.size // (self.settings.shard_ranks or self.world.size)
-        squares = {
-            layer: get_total_norm(_gradients(parameters)).double().square() / copies
-            for layer, parameters in self._layers.items()
-        }
-        totals = self._over_ranks(sums | squares)
-        norms = {layer: math.sqrt(totals.pop(layer)) / scale for layer in squares}
+        return self._gradient(sums, counts, scale, loads)
+
+    def _gradient(
+        self, sums: dict[str, Tensor], counts: Counts, scale: float, loads: Tensor | None
+    ) -> Gradient:
+        """All figures cross the ranks in one collective, and reach the host in the step's one read."""
+        reached = {name: parameter for name, parameter in self._trained.items() if parameter.grad is not None}
+        squares = torch.stack(torch._foreach_norm(_gradients(list(reached.values())))).double().square()
+        parts = [self._once(sums), squares, squares[:0] if loads is None else loads.flatten().double()]
+        totals = self.world.sum(torch.cat(parts))
+        terms, squares, tokens = totals.cpu().split([len(part) for part in parts])
+        measures, by_layer = dict(zip(sums, terms.tolist(), strict=True)), defaultdict[str, float](float)
+        for (name, parameter), square in zip(reached.items(), squares.tolist(), strict=True):
+            layer = ".".join(name.split(".")[: 2 if name.startswith("layers.") else 1])
+            by_layer[layer] += square / replicas(parameter)
         if loads is not None:
-            totals |= balance_measures(self.world.sum(loads))
-        return Gradient(totals, counts, norms, scale, loads)
+            loads = totals[-len(tokens) :].view(loads.shape).long()
+            measures |= balance_measures(tokens)
+        norms = {layer: math.sqrt(square) / scale for layer, square in by_layer.items()}
+        return Gradient(measures, counts, norms, scale, loads)
 
     def update(self, gradient: Gradient, lr: float) -> None:
         limit = self.settings.clip_norm
@@ -110,15 +121,15 @@ class Trainer:
 
     def measure(self, batches: Sequence[Batch]) -> dict[str, float]:
         """The objective's terms, or none if no rank has a target."""
-        counts = self._counted(batches)
+        counts, evened = self._agreed(batches)
         if not counts.targets:
             return {}
         sums: dict[str, Tensor] = {}
         with self.reading():
-            for batch in self.evened(batches):
+            for batch in evened:
                 _add(sums, self.objective(self.model, batch.to(self.world.device), counts))
                 self.beat()
-        return self._over_ranks(sums)
+        return dict(zip(sums, self.world.sum(self._once(sums)).tolist(), strict=True))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -130,14 +141,20 @@ class Trainer:
 
     def evened(self, batches: Sequence[Batch]) -> list[Batch]:
         """Every pass gathers weights from all ranks, so all must make as many."""
-        return [*batches, *(Batch.idle() for _ in range(self.world.max(len(batches)) - len(batches)))]
+        return self._agreed(batches)[1]
 
-    def _counted(self, batches: Sequence[Batch]) -> Counts:
+    def _agreed(self, batches: Sequence[Batch]) -> tuple[Counts, list[Batch]]:
+        """The whole step's counts, and the batches evened. It takes one collective, on the host."""
+        passes = torch.zeros(self.share.ranks, dtype=torch.int64)
+        passes[self.share.rank] = len(batches)
         own = torch.tensor([Counts(), *(batch.counts for batch in batches)]).sum(0)
-        return Counts(*self.world.sum(own).tolist())
+        counts, passes = self.world.sum(torch.cat([own, passes]) * self.leads_team).tensor_split([len(own)])
+        idle = [Batch.idle() for _ in range(int(passes.max()) - len(batches))]
+        return Counts(*counts.tolist()), [*batches, *idle]
 
-    def _over_ranks(self, values: dict[str, Tensor]) -> dict[str, float]:
-        return dict(zip(values, self.world.sum(torch.stack(list(values.values()))).tolist(), strict=True))
+    def _once(self, sums: dict[str, Tensor]) -> Tensor:
+        terms = torch.stack(list(sums.values()))
+        return terms if self.leads_team else torch.zeros_like(terms)
 
 
 def _gradients(parameters: list[Tensor]) -> list[Tensor]:

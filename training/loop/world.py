@@ -30,12 +30,14 @@ class World:
 
     def sum(self, values: Tensor) -> Tensor:
         """In place. A tensor on the host goes by gloo, and so does not wait for the GPU."""
-        dist.all_reduce(values)
+        if self.size > 1:
+            dist.all_reduce(values)
         return values
 
     def max(self, value: int) -> int:
         largest = torch.tensor(value)
-        dist.all_reduce(largest, dist.ReduceOp.MAX)
+        if self.size > 1:
+            dist.all_reduce(largest, dist.ReduceOp.MAX)
         return int(largest)
 
     def wait_for_all(self) -> None:

@@ -14,6 +14,7 @@ from training.ops.attention import Documents, Mask, attend, resolve_mask
 from training.ops.linear import Linear
 from training.ops.rms_norm import RMSNorm
 from training.ops.rope import rope
+from training.parallel.team import Team
 
 
 class Attention(nn.Module):
@@ -27,14 +28,28 @@ class Attention(nn.Module):
         self.o_proj = Linear(shape.heads * shape.head_width, shape.width)
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor, mask: Mask, cache: KVCache | None) -> Tensor:
-        query, key, value = (
-            project(x).unflatten(-1, (-1, self.head_width))  # (rows, time, heads, size)
-            for project in (self.q_proj, self.k_proj, self.v_proj)
-        )
+        query, key, value = self.project(x)
+        return self.o_proj(self.mix(query, key, value, cos, sin, mask, cache))
+
+    def project(self, x: Tensor) -> list[Tensor]:
+        """Queries, keys and values, each (..., heads, size)."""
+        matrices = (self.q_proj, self.k_proj, self.v_proj)
+        return [matrix(x).unflatten(-1, (-1, self.head_width)) for matrix in matrices]
+
+    def mix(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        cos: Tensor,
+        sin: Tensor,
+        mask: Mask,
+        cache: KVCache | None,
+    ) -> Tensor:
         query, key = rope(query, cos, sin), rope(key, cos, sin)
         if cache is not None:
             key, value = cache.extend(self.layer, key, value)
-        return self.o_proj(attend(query, key, value, mask).flatten(2))
+        return attend(query, key, value, mask).flatten(2)
 
 
 class Block(nn.Module):
@@ -67,6 +82,7 @@ class Llama(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
+        self.team = Team()
         self.embed_tokens = nn.Embedding(shape.vocab_size, shape.width)
         self.layers = nn.ModuleList(Block(shape, layer) for layer in range(shape.layers))
         self.norm = RMSNorm(shape.width, shape.norm_eps)
@@ -89,6 +105,8 @@ class Llama(nn.Module):
         With `documents`, attention stays within each, and positions restart. A 2D `mask` (rows, keys) is
         zero at padding. A 4D one (rows or 1, heads or 1, queries, keys) replaces the causal mask: it is
         true where a query may look or, if it holds floats, added to the scores.
+
+        In a team of several ranks, `read` gets the states of this rank's own tokens.
         """
         if documents and cache:
             raise ValueError("a cache would join the documents, as the next token sees all that it holds")
@@ -100,8 +118,10 @@ class Llama(nn.Module):
             positions = documents.positions().view(tokens.shape)
         elif positions is None:
             positions = torch.arange(cached, cached + tokens.shape[1], device=tokens.device)[None]
+        if self.team.members.size > 1:  # its blocks learn the batch's shape from the tables
+            positions = positions.expand(tokens.shape)
         cos, sin = rotations(self.shape, positions)
-        x = self.embed_tokens(tokens)
+        x = self.embed_tokens(self.team.own(tokens))
         for block in self.layers:
             x = block(x, cos, sin, resolved, cache)
         head = (self.lm_head or self.embed_tokens) if self.shape.predicts else self.score

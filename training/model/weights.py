@@ -1,5 +1,6 @@
 """Give values to a model that was built on `meta`, whole or sharded."""
 
+import math
 import zlib
 from collections.abc import Callable
 
@@ -18,16 +19,33 @@ def local(tensor: Tensor) -> Tensor:
     return tensor.to_local() if isinstance(tensor, DTensor) else tensor
 
 
+def replicas(tensor: Tensor) -> int:
+    """How many ranks hold the same part of it."""
+    if not isinstance(tensor, DTensor):
+        return 1
+    sizes = zip(tensor.device_mesh.shape, tensor.placements, strict=True)
+    return math.prod(size for size, placement in sizes if placement.is_replicate())
+
+
 @torch.no_grad()
 def fill(model: Llama, rows: Rows) -> None:
     """Each rank asks only for the rows that it holds."""
     for name, parameter in (*model.named_parameters(), *model.named_buffers()):
-        start = 0
-        if isinstance(parameter, DTensor):  # cut as by torch.chunk, along the mesh's last dimension
-            mesh = parameter.device_mesh
-            start = -(-len(parameter) // mesh.size(-1)) * mesh.get_local_rank(mesh.ndim - 1)
-        if held := len(local(parameter)):
-            local(parameter).copy_(rows(name, start, start + held))
+        held, *others = _held(parameter)
+        if held:
+            columns = (slice(span.start, span.stop) for span in others)
+            local(parameter).copy_(rows(name, held.start, held.stop)[:, *columns])
+
+
+def _held(tensor: Tensor) -> list[range]:
+    """This rank's part of each dimension. Tensor ranks cut first and FSDP cuts again, as torch.chunk does."""
+    spans = [range(size) for size in tensor.shape]
+    if isinstance(tensor, DTensor):
+        for axis, placement in reversed(list(enumerate(tensor.placements))):
+            if (cut := getattr(placement, "dim", None)) is not None:
+                size = -(-len(spans[cut]) // tensor.device_mesh.size(axis))
+                spans[cut] = spans[cut][size * tensor.device_mesh.get_local_rank(axis) :][:size]
+    return spans
 
 
 def random_rows(model: Llama, seed: int, device: torch.device) -> Rows:

@@ -4,12 +4,12 @@ from torch import Tensor
 
 from training.data.batch import Batch, Counts
 from training.model.llama import Llama
-from training.ops.cross_entropy import summed_cross_entropy, target_log_probs
+from training.ops.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
 
 
 def next_token_loss(model: Llama, batch: Batch, step: Counts) -> dict[str, Tensor]:
     def read(hidden: Tensor, head: Tensor) -> Tensor:
-        return summed_cross_entropy(hidden, head, batch.targets)
+        return model.team.sum(summed_cross_entropy(hidden, head, model.team.own(batch.targets, IGNORED)))
 
     return {"loss": model(batch.tokens, documents=batch.documents, read=read) / max(1, step.targets)}
 
@@ -18,6 +18,7 @@ def token_log_probs(model: Llama, batch: Batch) -> Tensor:
     """Flat, with 0 for a token that is not scored."""
 
     def read(hidden: Tensor, head: Tensor) -> Tensor:
-        return target_log_probs(hidden, head, batch.targets)
+        return target_log_probs(hidden, head, model.team.own(batch.targets, IGNORED))
 
-    return model(batch.tokens, documents=batch.documents, read=read).flatten()
+    own = model(batch.tokens, documents=batch.documents, read=read)
+    return model.team.whole(own.flatten(), batch.tokens.numel())

@@ -22,21 +22,23 @@ class Policy:
 
     def read(self, model: Llama, batch: Batch, text: bool = False) -> tuple[Tensor, Tensor]:
         """Flat: the targets' log-probabilities, and the values before them or zeros. `text` is not cooled."""
+        targets = model.team.own(batch.targets, IGNORED).flatten()
 
         def heads(hidden: Tensor, head: Tensor) -> Tensor:
             cooled = hidden if text else hidden / self.temperature
             # Prompts are a large part of the tokens, and need no logits.
-            scored = (batch.targets.flatten() != IGNORED).index_fill(0, hidden.new_zeros(1).long(), True)
+            scored = (targets != IGNORED).index_fill(0, hidden.new_zeros(1).long(), True)
             log_probs = target_log_probs(
-                cooled.flatten(0, 1)[scored], head[: self.vocab_size], batch.targets.flatten()[scored]
+                cooled.flatten(0, 1)[scored], head[: self.vocab_size], targets[scored]
             )
             spread = log_probs.new_zeros(len(scored)).masked_scatter(scored, log_probs)
             values = (
                 hidden.flatten(0, 1).float() @ model.score.weight[0].float() if model.score else 0 * spread
             )
-            return torch.stack([spread, values])
+            return torch.stack([spread, values], 1)
 
-        log_probs, values = model(batch.tokens, documents=batch.documents, read=heads)
+        own = model(batch.tokens, documents=batch.documents, read=heads)
+        log_probs, values = model.team.whole(own, batch.tokens.numel()).T
         return log_probs, values
 
 

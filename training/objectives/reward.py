@@ -12,9 +12,10 @@ def sequence_scores(model: Llama, tokens: Tensor, documents: Documents) -> Tenso
     """From each packed sequence's last token. There is no padding to be mistaken for it."""
 
     def read(hidden: Tensor, head: Tensor) -> Tensor:
-        return hidden.flatten(0, 1)[documents.starts[1:] - 1].float() @ head[0].float()
+        return hidden.flatten(0, 1).float() @ head[0].float()
 
-    return model(tokens, documents=documents, read=read)
+    scores = model.team.whole(model(tokens, documents=documents, read=read), tokens.numel())
+    return scores[documents.starts[1:] - 1]
 
 
 def reward_loss(model: Llama, batch: Batch, step: Counts) -> dict[str, Tensor]:

@@ -64,6 +64,8 @@ class Rollouts:
         pace = {"lag": step - 1 - pending.sampler, "waited_seconds": time.perf_counter() - started}
         self._last = Tally.of(groups), pace
         batches = training_batches(groups, self._settings, self._share.micro_batch_tokens, self._world.sum)
+        # Every rank samples for itself, and its whole team learns from that.
+        batches = [batch for own in self._trainer.model.team.members.collect(batches) for batch in own]
         return batches + self._text_batches(step)
 
     def account(self, state: RunState) -> dict[str, Any]:
@@ -136,7 +138,7 @@ class Rollouts:
         )
 
     def _own(self, items: list[Any]) -> list[Any]:
-        return items[self._share.rank :: self._share.ranks]
+        return items[self._world.rank :: self._world.size]
 
     def _groups(self, pending: _Pending) -> Groups:
         return self._agreed(pending.groups)[pending.own]

@@ -1,0 +1,1 @@
+"""Tensor and context parallelism: a team of ranks works on one batch."""
