@@ -1,0 +1,38 @@
+"""Leave steps out of a generated program."""
+
+import dataclasses
+import inspect
+import re
+
+from training.ops.op import Variant
+from training.tuning.case import Case
+from training.tuning.fuzzing.programs import PROGRAM, Backend, Program
+
+
+def backend_of(program: Program) -> Backend:
+    return inspect.getclosurevars(program.variants["compiled"].run).nonlocals["backend"]
+
+
+def count_steps(case: Case) -> int:
+    """What it returns counts as one. Other ops have none."""
+    return len(case.op.source.splitlines()) - 1 if isinstance(case.op, Program) else 0
+
+
+def without_step(case: Case, variant: Variant, step: int) -> tuple[Case, Variant] | None:
+    """Later steps get the states from before it. None if it does nothing, or is all that is left."""
+    assert isinstance(case.op, Program)
+    _, *lines = case.op.source.splitlines()
+    earlier = lines[step - 1].split()[0] if step else next(iter(case.named()))
+    if step == len(lines) - 1:
+        lines[step] = f"    return {earlier}"
+    else:
+        made = lines.pop(step).split()[0]
+        lines = [re.sub(rf"\b{made}\b", earlier, line) for line in lines]
+    body = "".join(f"{line}\n" for line in lines)
+    used = {name: value for name, value in case.named().items() if name in re.findall(r"\w+", body)}
+    source = f"def {PROGRAM}({', '.join(used)}):\n{body}"
+    if source == case.op.source or body.split() == ["return", earlier]:
+        return None
+    program = Program(source, backend_of(case.op))
+    shorter = dataclasses.replace(case, op=program, arguments=tuple(used.values()))
+    return shorter, program.variants[variant.name]
