@@ -1,4 +1,4 @@
-"""Seeded arguments for each op, at given sizes. They are mostly ordinary, with a few rows that expose faults."""
+"""Seeded arguments for each op, at given sizes: ordinary ones, with a few rows that expose faults."""
 
 from collections.abc import Sequence
 

@@ -27,9 +27,10 @@ def rounding_of(dtype: torch.dtype) -> float:
 def jittered_answers(case: Case, dtype: torch.dtype, seed: int) -> Answers:
     """In float32 or wider, with arguments, products and probabilities each off by a rounding in `dtype`."""
     jitter = _Jitter(dtype, seed)
-    shaken = case.with_floats(jitter.stored)
+    shaken = case.with_floats(lambda values: jitter.stored(values, dtype))
+    gradients = torch.float8_e5m2 if dtype.itemsize == 1 else dtype  # FP8 gives them range, not digits
     with jitter:
-        return shaken.answers(case.op.reference.run, lambda output: jitter.stored(case.upstream(output)))
+        return shaken.answers(case.op.reference.run, lambda output: jitter.stored(case.upstream(output), gradients))
 
 
 class _Jitter(TorchDispatchMode):
@@ -38,14 +39,14 @@ class _Jitter(TorchDispatchMode):
         self._dtype, self._seed = dtype, seed
         self._generators: dict[torch.device, torch.Generator] = {}
 
-    def stored(self, values: Tensor) -> Tensor:
+    def stored(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """A copy, as a kernel might hold it."""
         copy = values.to(wide(values), copy=True, memory_format=torch.contiguous_format)
-        if self._dtype.itemsize == 1:  # one scale serves a whole FP8 tensor, so its small values are lost
-            limits = torch.finfo(self._dtype)
+        if dtype.itemsize == 1:  # one scale serves a whole FP8 tensor, so its small values are lost
+            limits = torch.finfo(dtype)
             step = copy.abs().amax() * (limits.tiny * limits.eps / limits.max)
             copy += self._drawn(step.expand_as(copy).clone())
-        return self._shake(copy, rounding_of(self._dtype))
+        return self._shake(copy, rounding_of(dtype))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

@@ -111,7 +111,7 @@ class Oracle:
                 errors.masked_fill_(~(found.isfinite() & wanted.isfinite()), 0).nan_to_num_()
             bias += float(errors.mul(exact.sign().nan_to_num_()).sum())
             total += float(errors.abs_().sum())
-            counted += int(exact.count_nonzero())
+            counted += int(errors.logical_or(exact).count_nonzero())
             if float(errors.amax()) > worst:
                 worst, index = float(errors.amax()), int(errors.argmax())
                 place, allowed = start + index, MOST_UNITS * float(unit.flatten()[index])
