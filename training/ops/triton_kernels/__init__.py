@@ -29,7 +29,9 @@ def suits(first: Tensor, *_others: Any) -> bool:
     """Not inside a compiled block, where Inductor fuses the plain code with its neighbours."""
     if torch.compiler.is_compiling() or first.dtype not in _TYPES or not first.numel():
         return False
-    return first.is_cuda or os.environ.get("TRITON_INTERPRET") == "1"
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return first.dtype != torch.bfloat16  # which the interpreter cuts short, where a GPU rounds
+    return first.is_cuda
 
 
 def suits_whole_rows(first: Tensor, *_others: Any) -> bool:
