@@ -21,6 +21,7 @@ from crawlmill import (
     takedown_command,
     tokenizer_command,
     train_command,
+    tune_command,
 )
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -124,6 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
     contamination_command.add_commands(command)
     service_command.add_commands(command)
     train_command.add_commands(command)
+    tune_command.add_commands(command)
     model_commands.add_commands(command)
     scaling_command.add_commands(command)
     ablate_command.add_commands(command)

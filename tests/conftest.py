@@ -1,5 +1,7 @@
 import os
+import shutil
 import signal
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +21,9 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.option.markexpr != "gpu":  # the other tests choose their own number of ranks
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if not hasattr(config, "workerinput"):  # xdist's workers inherit it, and so all runs share their choices
+        kernels = os.environ["CRAWLMILL_KERNELS"] = tempfile.mkdtemp(prefix="crawlmill-kernels-")
+        config.add_cleanup(lambda: shutil.rmtree(kernels, ignore_errors=True))
 
 
 @pytest.fixture(scope="session")

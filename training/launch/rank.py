@@ -22,6 +22,7 @@ from training.launch.signals import stop_on_signals
 from training.loop.export import export
 from training.loop.run import Run, Watcher
 from training.loop.world import World, joined
+from training.tuning.before_training import tuned
 
 
 def train_under_torchrun(job: Job, say: Callable[[str], None]) -> None:
@@ -67,12 +68,14 @@ def train_rank(job: Job, world: World, send: Callable[[str, str], None]) -> bool
             if line := progress.line(metrics, time.monotonic()):
                 send("say", line)
 
+        watcher = Watcher(lambda text: send("say", text), log, lambda: send("beat", ""))
         try:
-            run = Run(job, world, Watcher(lambda text: send("say", text), log, lambda: send("beat", "")))
-            run.resume()
-            with stop_on_signals(threading.Event()) as stop:
-                if finished := run.train(stop):
-                    export(run)
+            with tuned(job, world, watcher.say, watcher.beat) as tuned_job:
+                run = Run(tuned_job, world, watcher)
+                run.resume()
+                with stop_on_signals(threading.Event()) as stop:
+                    if finished := run.train(stop):
+                        export(run)
         except torch.OutOfMemoryError:
             sampling = " Fewer sampling_rows help too." if isinstance(settings, RlSettings) else ""
             raise RunError(

@@ -1,0 +1,89 @@
+"""Whether a variant is right on one case: by float64, by the default, and by its own earlier answers."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from training.accounts.kernels import Entry
+from training.ops.op import Variant
+from training.tuning.case import OUTPUT, Answers, Case, Overwritten
+from training.tuning.oracle import Oracle
+
+REPEATS = 2
+LAST_BITS = "its repeats differ in their last bits"
+
+
+def prove(oracle: Oracle, variant: Variant, default: Answers | None) -> tuple[Entry, Answers | None]:
+    """With its answers, if it is proven. `default` holds those of a proven default."""
+    case, rounds_to = oracle.case, variant.rounds_to
+    try:
+        first, repeatable = case.guarded_answers(variant.run), True
+    except Overwritten as name:
+        return Entry(verdict="wrong", reason=f"{name}: overwritten"), None
+    if mismatch := oracle.judge(first, rounds_to):
+        return Entry(verdict="wrong", reason=str(mismatch)), None
+    if default and (mismatch := oracle.judge(first, rounds_to, against=default)):
+        return Entry(verdict="wrong", reason=f"against the default, {mismatch}"), None
+    for _ in range(REPEATS):
+        again = case.answers(variant.run)
+        if not _same(again, first):
+            if mismatch := oracle.judge(again, rounds_to) or oracle.judge(again, rounds_to, against=first):
+                return Entry(verdict="wrong", reason=f"when repeated, {mismatch}"), None
+            repeatable = False
+        del again
+    entry = _by_repeats(repeatable, first)
+    return entry, first if entry.verdict == "proven" else None
+
+
+def repeated_exactly(case: Case, variant: Variant) -> Entry:
+    first = case.answers(variant.run)
+    return _by_repeats(all(_same(case.answers(variant.run), first) for _ in range(REPEATS)), first)
+
+
+def _same(answers: Answers, others: Answers) -> bool:
+    return all(torch.equal(answers[part], others[part]) for part in answers)
+
+
+def _by_repeats(same: bool, answers: Answers) -> Entry:
+    """A GPU's best kernels add with atomics, in no fixed order. On a CPU a run resumes to the same bits."""
+    if not same and answers[OUTPUT].is_cpu:
+        return Entry(verdict="unrepeatable", reason=f"{LAST_BITS}, so a run could not resume exactly")
+    return Entry(verdict="proven", reason="" if same else LAST_BITS)
+
+
+def compare_roughly(case: Case, variant: Variant, yardstick: Answers | None, name: str) -> Entry:
+    """Where there is no float64 answer, half the digits must agree with another kernel's.
+
+    That finds what only a large call shows, such as an index that overflows.
+    """
+    dtype = next(value.dtype for value in case.arguments if isinstance(value, Tensor))
+    allowed = math.sqrt(torch.finfo(variant.rounds_to or dtype).eps)
+    for part, answer in case.answers(variant.run).items():
+        if not answer.isfinite().all():
+            return Entry(verdict="wrong", reason=f"{part}: not finite at the real shape")
+        if yardstick is None:
+            continue
+        error, size = (_norm(values) for values in (answer - yardstick[part], yardstick[part]))
+        if error > allowed * size:
+            off = f"off by {error:.3g} from {name}'s, whose norm is {size:.3g}"
+            return Entry(verdict="wrong", reason=f"{part}: at the real shape, {off}")
+    return Entry(verdict="proven")
+
+
+def _norm(values: Tensor) -> float:
+    return float(torch.linalg.vector_norm(values, dtype=torch.float32))
+
+
+def rejection_for(error: Exception) -> Entry:
+    # A CPU's allocator raises a plain RuntimeError.
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
+        return Entry(verdict="out of memory", reason=summary(error))
+    return Entry(verdict="failed", reason=summary(error))
+
+
+def summary(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    # A compiler's first line ends in a colon, and its second has the cause.
+    text = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])
+    return f"{type(error).__name__}: {text[:300]}".removesuffix(": ")
