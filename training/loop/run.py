@@ -22,6 +22,7 @@ from training.loop import passes
 from training.loop.checkpoints import Checkpoints, Tensors
 from training.loop.guard import SKIPS_BEFORE_ROLLBACK, Guard, steps_to_drop
 from training.loop.methods import feed_of, objective_of
+from training.loop.recheck import Recheck
 from training.loop.state import RunState, checkpoint_folder, checkpoint_steps, whole_checkpoints
 from training.loop.trainer import Gradient, Trainer
 from training.loop.world import World, peak_memory
@@ -50,6 +51,7 @@ class Run:
         self.state = RunState()
         self.average: dict[str, Tensor] = {}
         self.feed = feed_of(job, self.trainer, self.share)
+        self.recheck = Recheck(job, self.trainer, self._event)
 
     def resume(self) -> None:
         whole, found = self.world.from_leader(
@@ -117,7 +119,12 @@ class Run:
         if any(first <= step.number <= last for first, last in state.dropped):
             return {"step": step.number, "loss": None, "tokens": state.tokens, "skipped": "rolled back"}
         length, batches = self._enter(step), self.feed.batches(step.number)
-        fed, gradient = self.feed.account(state), self._gradient(batches)
+        fed = self.feed.account(state)
+        if self.recheck.is_due(step.number):
+            gradient, spent = self.recheck.checked(state, batches, lambda: self._gradient(batches))
+            started += spent  # which is no part of the step
+        else:
+            gradient = self._gradient(batches)
         loss, counts = gradient.measures["loss"], gradient.counts
         flops = counts.tokens * self.job.shape.flops_per_token(counts.attended / counts.tokens)
         if fault := state.guard.fault(loss, gradient.norm, self.settings.spike_sigmas):
@@ -244,7 +251,8 @@ class Run:
     def _tensors(self) -> Tensors:
         return self.trainer.tensors() | ({"average": self.average} if self.average else {})
 
-    def _event(self, name: str, message: str, **details: Any) -> None:
+    def _event(self, name: str, message: str | None, **details: Any) -> None:
         if self.world.leads:
             self.journal.event(name, **details)
+        if self.world.leads and message:
             self.watcher.say(message)

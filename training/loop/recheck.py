@@ -1,0 +1,149 @@
+"""Now and then, compare a step with the same step by the ops' references, and stop on silent corruption."""
+
+import dataclasses
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from core.errors import RunError
+from training.accounts.kernels import FAULTS_FOLDER
+from training.data.batch import Batch
+from training.launch.job import WORK_FOLDER, Job
+from training.loop.state import RunState
+from training.loop.trainer import Gradient, Trainer
+from training.ops.catalogue import OPS
+from training.tuning.autotuner.proof import rejection_for
+from training.tuning.rechecking import verdicts
+from training.tuning.rechecking.opinion import Audit, Corruption, Take, compiler_is_wrong, wrong_kernel
+from training.tuning.rechecking.replay import Replay, traced
+from training.tuning.rechecking.sketch import Gap, Sketch
+
+# A wider gap gets a second opinion. docs/kernel-faults.md has the gaps that rounding makes.
+TOLERANCES = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.15}
+TOLERANCE_IF_COARSE = 0.5  # with FP8, or with experts in 16 bits, where some tokens are routed otherwise
+TIMES_THE_REPEATS = 3
+
+
+def is_sampled(step: int, every: int, seed: int) -> bool:
+    """One in each `every`, at random, so that no rhythm of the run or of a fault evades it."""
+    if not every:
+        return False
+    window, place = divmod(step - 1, every)
+    return place == int(random.Random(f"recheck {seed} {window}").random() * every)
+
+
+@dataclass
+class Recheck:
+    """Every rank makes the same calls, and comes to the same verdict."""
+
+    job: Job
+    trainer: Trainer
+    event: Callable[..., None]  # of a name, a message and details
+
+    def __post_init__(self) -> None:
+        settings, self._every = self.job.settings, self.job.settings.recheck_every
+        sizes = f"{self.job.ranks}-{settings.micro_batch_tokens}-{settings.activation_checkpointing}"
+        self._no_room = self.job.out / WORK_FOLDER / f"recheck-out-of-memory-{sizes}"
+        if self._every and self.trainer.world.from_leader(self._no_room.exists()):
+            self._every = 0
+            self.event("not rechecked", f"No step is rechecked. {verdicts.NO_ROOM}", cause="out of memory")
+
+    def is_due(self, step: int) -> bool:
+        return is_sampled(step, self._every, self.job.settings.seed)
+
+    def checked(
+        self, state: RunState, batches: Sequence[Batch], take: Callable[[], Gradient]
+    ) -> tuple[Gradient, float]:
+        """What `take` gives, and the seconds spent besides. It goes last, so that its gradients stay."""
+        started = time.perf_counter()
+        scale = state.loss_scale.value if self.job.settings.precision == "fp16" else 1
+        replay = Replay(self.trainer, batches, state.step, scale)
+        reference = self._reference(replay)
+        with traced(self.trainer) as trace:
+            before, gradient = time.perf_counter(), take()
+            started += time.perf_counter() - before
+        if reference:
+            replay.scale, first = gradient.scale, Take(replay.sketch(gradient), trace)
+            gap, details = first.sketch.gap_to(reference), {}
+            if gap.size > self._tolerance():
+                gradient, details = self._second_opinion(state, replay, first, reference, gap)
+            state.rechecked, seconds = state.step, time.perf_counter() - started
+            self.event("rechecked", None, step=state.step, gap=gap.size, seconds=seconds, **details)
+        return gradient, time.perf_counter() - started
+
+    def _tolerance(self) -> float:
+        precision = self.job.settings.precision
+        has_fp8 = any(variant.rounds_to for op in OPS.values() for variant in op.order)
+        is_coarse = has_fp8 or (self.job.shape.experts and precision != "fp32")
+        return TOLERANCE_IF_COARSE if is_coarse else TOLERANCES[precision]
+
+    def _reference(self, replay: Replay) -> Sketch | None:
+        try:
+            if sketch := replay.by_references():
+                return sketch
+            cause, why = "not finite", "The references' loss or gradient is not finite."
+        except (RuntimeError, MemoryError) as error:
+            if rejection_for(error).verdict != "out of memory":
+                raise
+            cause, why = "out of memory", verdicts.NO_ROOM
+        if cause == "out of memory":
+            self._recover()
+        self.event(
+            "not rechecked", f"Step {replay.step:,} is not rechecked. {why}", step=replay.step, cause=cause
+        )
+        return None
+
+    def _recover(self) -> None:
+        """From a pass that broke off. Other ranks would be waiting within it, so they can only restart."""
+        reset = getattr(self.trainer.model, "reset_iter_state", None)  # older torch has none
+        if self.trainer.world.size == 1 and reset:
+            return reset()
+        with suppress(OSError):
+            self._no_room.parent.mkdir(exist_ok=True)
+            self._no_room.touch()
+        raise RuntimeError("the recheck ran out of memory, and the run goes on without it")
+
+    def _second_opinion(
+        self, state: RunState, replay: Replay, first: Take, reference: Sketch, gap: Gap
+    ) -> tuple[Gradient, dict[str, Any]]:
+        """It ends on the real step, so that the update is the one that the run would have made."""
+        job, trainer, audit = self.job, self.trainer, Audit(self.trainer.beat)
+        replay.uncompiled(audit)
+        if found := wrong_kernel(trainer, audit, job.out / FAULTS_FOLDER):
+            self._stop(state, gap, found)
+        if job.settings.compile and compiler_is_wrong(replay, self._tolerance()):
+            self._stop(state, gap, verdicts.of_the_compiler(job, trainer))
+        second_reference = replay.by_references() or reference
+        with traced(trainer) as trace:
+            gradient = replay.really()
+        second = Take(replay.sketch(gradient), trace)
+        drift = max(first.sketch.gap_to(second.sketch), reference.gap_to(second_reference))
+        again = second.sketch.gap_to(second_reference)
+        if drift.size > self._tolerance() / 2 and gap.size > TIMES_THE_REPEATS * again.size:
+            self._stop(state, gap, verdicts.of_the_hardware(*first.differing_ranks(second)))
+        unjudged = sum(trainer.world.gather(audit.unjudged))
+        if unjudged:
+            why = f"In it {gap}, and {unjudged:,} calls could not be judged. {verdicts.NO_ROOM}"
+            self.event(
+                "not rechecked",
+                f"Step {state.step:,} is in doubt. {why}",
+                step=state.step,
+                cause="out of memory",
+            )
+        return gradient, {"second_opinion": gap.part}
+
+    def _stop(self, state: RunState, gap: Gap, found: Corruption) -> NoReturn:
+        details = dataclasses.asdict(found) | {
+            "gap": gap.size,
+            "part": gap.part,
+            "last_passed": state.rechecked,
+        }
+        self.event("corruption", None, step=state.step, **details)
+        way_out = verdicts.way_out(self.job, self.trainer.world, found)
+        raise RunError(
+            f"Silent corruption at step {state.step:,}: against the references, {gap}. {found.finding} "
+            f"The step was not applied. {verdicts.damage(self.job, state.rechecked)} {way_out}"
+        )

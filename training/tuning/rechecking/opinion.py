@@ -1,0 +1,144 @@
+"""The second opinion on a step that is far from its reference. Rounding alone can do that.
+
+It may send a token to another expert, move a ratio past its clip, or be all that is left of a gradient.
+So a step is corrupt only if a cause is shown: an op, the compiler, or a pass that does not repeat.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from training.loop.sharding import DTYPES
+from training.loop.trainer import Trainer
+from training.ops.op import Op, Variant
+from training.tuning.autotuner.proof import rejection_for, summary
+from training.tuning.case import Case
+from training.tuning.isolation import isolate
+from training.tuning.isolation.calls import case_of
+from training.tuning.oracle import Mismatch, Oracle
+from training.tuning.rechecking.replay import Replay, shaken
+from training.tuning.rechecking.sketch import Sketch
+
+SHAKEN_STEPS = 5  # all of which the compiled blocks must fail; a flip by rounding does not survive a shake
+SHAKE = 0.03
+TIMES_THE_UNCOMPILED = 4
+RANKS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Corruption:
+    cause: Literal["kernel", "compiler", "not repeatable"]
+    finding: str
+    ranks: list[int]  # empty if that cannot be told
+    op: str | None = None
+    variant: str | None = None
+    script: str | None = None
+
+
+def named(ranks: list[int]) -> str:
+    more = f" and {len(ranks) - RANKS_SHOWN:,} more" * (len(ranks) > RANKS_SHOWN)
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks[:RANKS_SHOWN]))}{more}"
+
+
+class Audit:
+    """Judges each op's live calls by float64, until one is wrong."""
+
+    def __init__(self, beat: Callable[[], None]) -> None:
+        self.wrong: tuple[Case, Variant, Mismatch] | None = None
+        self.unjudged = 0  # calls for which there was no memory
+        self._beat = beat
+
+    def __call__(self, op: Op, arguments: tuple[Any, ...]) -> None:
+        variant = op.chosen_for(*arguments)
+        if self.wrong or not all(each.numel() for each in arguments if isinstance(each, Tensor)):
+            return
+        self._beat()
+        case = case_of(op, arguments)
+        try:
+            # The block around it is being recomputed and run eagerly, but the variant must run as it does.
+            with (
+                torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved),
+                torch.compiler.set_stance("default"),
+            ):
+                mismatch = Oracle(case).check(variant)
+        except (RuntimeError, MemoryError) as error:
+            if rejection_for(error).verdict != "out of memory":
+                raise
+            mismatch = Mismatch("run", summary(error))
+        if mismatch and mismatch.part == "run":  # it ran in the step, so the oracle has taken its room
+            self.unjudged += 1
+        elif mismatch:
+            self.wrong = case, variant, mismatch
+
+
+def wrong_kernel(trainer: Trainer, audit: Audit, folder: Path) -> Corruption | None:
+    """The first rank that has found one isolates it."""
+    world = trainer.world
+    if not (ranks := [rank for rank, found in enumerate(world.gather(bool(audit.wrong))) if found]):
+        return None
+
+    def diagnosed(beat: Callable[[], None]) -> Corruption:
+        assert audit.wrong
+        case, variant, mismatch = audit.wrong
+        finding, script = f"{case.op.name} ({variant.name}) is wrong: {mismatch}.", None
+        with suppress(Exception):  # the run must stop whatever becomes of the isolator
+            diagnosis = isolate(case, variant, folder, beat)
+            finding = str(diagnosis) if diagnosis.mismatch else f"{finding} {diagnosis}"
+            script = diagnosis.script and str(diagnosis.script)
+        return Corruption(
+            "kernel", f"On {named(ranks)}, {finding}", ranks, case.op.name, variant.name, script
+        )
+
+    return on_one_rank(trainer, ranks[0], diagnosed)
+
+
+def on_one_rank(trainer: Trainer, rank: int, work: Callable[[Callable[[], None]], Any]) -> Any:
+    """Its result, on all. The others answer each of its beats, as one long wait would time out."""
+    world, result = trainer.world, None
+
+    def beat() -> None:
+        trainer.beat()
+        world.max(1)
+
+    if world.rank == rank:
+        result = work(beat)
+    while world.max(0):
+        trainer.beat()
+    return world.gather(result)[rank]
+
+
+def compiler_is_wrong(replay: Replay, tolerance: float) -> bool:
+    """Whether compiling moves the step far more than rounding does, wherever the step's input lies."""
+    trainer = replay.trainer
+    rounding = torch.finfo(DTYPES[trainer.settings.precision]).eps
+    for seed in range(SHAKEN_STEPS):
+        with shaken(trainer, SHAKE, seed):
+            compiled, eager = replay.sketch(replay.really()), replay.uncompiled()
+            with shaken(trainer, 2 * rounding, SHAKEN_STEPS):
+                noise = replay.uncompiled().gap_to(eager).size
+        if not compiled.gap_to(eager).size > max(tolerance / 2, TIMES_THE_UNCOMPILED * noise):
+            return False
+    return True
+
+
+@dataclass(frozen=True)
+class Take:
+    """One computation of the real step."""
+
+    sketch: Sketch
+    trace: list[Tensor]
+
+    def differing_ranks(self, other: "Take") -> tuple[list[int], str]:
+        """And where they differ. A rank's activations are its own, but its gradients are sums over all."""
+        world = self.sketch.world
+        own, again = (torch.stack(trace[-len(other.trace) :]) for trace in (self.trace, other.trace))
+        moved = float(((own - again) / again).where(own != again, 0).abs().max().nan_to_num(torch.inf))
+        for where, drift in (("activations", moved), ("gradients", self.sketch.own_distance(other.sketch))):
+            if most := max(drifts := world.gather(drift)):
+                return [rank for rank, each in enumerate(drifts) if each >= most / 10], where
+        return [], ""
