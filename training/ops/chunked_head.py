@@ -1,6 +1,7 @@
 """The output head and its softmax together, a few rows at a time, so that all logits never exist at once."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,7 +29,8 @@ def summed_loss(softmax: Softmax, hidden: Tensor, head: Tensor, targets: Tensor)
     """As rows weigh the same, one pass gives the gradient too."""
     if not torch.is_grad_enabled():
         return -log_probs(softmax, hidden, head, targets).sum()
-    return _SummedLoss.apply(hidden.flatten(0, -2), head, targets.flatten(), softmax)
+    solve = partial(loss_and_gradients, softmax)
+    return SummedLoss.apply(hidden.flatten(0, -2), head, targets.flatten(), solve)
 
 
 class _LogProbs(torch.autograd.Function):
@@ -43,15 +45,16 @@ class _LogProbs(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
         hidden, head, targets = ctx.saved_tensors
-        _, to_hidden, to_head = _loss_and_gradients(hidden, head, targets, -upstream[:, 0], ctx.softmax)
+        _, to_hidden, to_head = loss_and_gradients(ctx.softmax, hidden, head, targets, -upstream[:, 0])
         return to_hidden, to_head.to(head.dtype), None, None
 
 
-class _SummedLoss(torch.autograd.Function):
+class SummedLoss(torch.autograd.Function):
+    """Backward scales the gradients in place, as the head's is large. So torch refuses a second one."""
+
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, head: Tensor, targets: Tensor, softmax: Softmax) -> Tensor:
-        ones = torch.ones_like(targets, dtype=wide(hidden))
-        loss, to_hidden, to_head = _loss_and_gradients(hidden, head, targets, ones, softmax)
+    def forward(ctx: Any, hidden: Tensor, head: Tensor, targets: Tensor, solve: Callable[..., Any]) -> Tensor:
+        loss, to_hidden, to_head = solve(hidden, head, targets)
         ctx.save_for_backward(to_hidden, to_head)
         return loss
 
@@ -59,13 +62,14 @@ class _SummedLoss(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> Any:
         to_hidden, to_head = ctx.saved_tensors
         narrow = to_hidden.dtype  # fp16 could not hold the upstream factor itself
-        return (to_hidden * upstream[None]).to(narrow), (to_head * upstream).to(narrow), None, None
+        return (to_hidden * upstream[None]).to(narrow), to_head.mul_(upstream).to(narrow), None, None
 
 
-def _loss_and_gradients(
-    hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, softmax: Softmax
+def loss_and_gradients(
+    softmax: Softmax, hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Of the sum of each row's weight times its cross-entropy."""
+    weights = torch.ones_like(targets, dtype=wide(hidden)) if weights is None else weights
     weights = weights.masked_fill(targets == IGNORED, 0)[:, None]
     known = targets.clamp(min=0)[:, None]
     log_probs, to_hidden = torch.empty_like(weights), torch.empty_like(hidden)

@@ -1,4 +1,4 @@
-"""Matrix products. For float32 on a CPU, `@` calls MKL, which has half of oneDNN's speed on AMD."""
+"""Matrix products. For float32 on a CPU, `@` calls MKL, which on some AMD cores has half oneDNN's speed."""
 
 from typing import Any
 
@@ -20,12 +20,12 @@ class Linear(nn.Linear):
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """Of two matrices, with no gradient."""
-    if _suits_onednn(left):
+    if suits_onednn(left):
         return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
     return left @ right
 
 
-def _suits_onednn(tensor: Tensor) -> bool:
+def suits_onednn(tensor: Tensor) -> bool:
     return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype == torch.float32
 
 
@@ -53,5 +53,5 @@ def _by_onednn(x: Tensor, weight: Tensor) -> Tensor:
 linear = Op(
     "linear",
     _reference,
-    Variant("onednn", _by_onednn, lambda x, _: _suits_onednn(x) and not torch.compiler.is_compiling()),
+    Variant("onednn", _by_onednn, lambda x, _: suits_onednn(x) and not torch.compiler.is_compiling()),
 )

@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from training.ops import chunked_head
+from training.ops import chunked_head, tiled_head
 from training.ops import cross_entropy as op
 
 
 @settings(max_examples=25)
-@given(rows=st.integers(1, 300), vocabulary=st.integers(1, 40), seed=st.integers(0, 99), summed=st.booleans())
-def test_values_and_gradients_equal_torchs(rows, vocabulary, seed, summed):
+@given(rows=st.integers(1, 600), vocabulary=st.integers(1, 40), seed=st.integers(0, 99))
+@pytest.mark.parametrize("summed", [None, "chunked", "tiled", "reference"])
+def test_values_and_gradients_equal_torchs(summed, rows, vocabulary, seed):
     torch.manual_seed(seed)
     hidden, head = (torch.randn(n, 8, dtype=torch.float64, requires_grad=True) for n in (rows, vocabulary))
     targets = torch.randint(vocabulary, (rows,)).masked_fill(torch.rand(rows) < 0.3, op.IGNORED)
@@ -19,8 +20,9 @@ def test_values_and_gradients_equal_torchs(rows, vocabulary, seed, summed):
     expected = (cross_entropy(hidden @ head.T, targets, reduction="none") * weights).sum()
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(chunked_head.LOGITS_AT_ONCE, "cpu", 1)
+        patch.setattr(tiled_head, "WORDS", 16)
         if summed:
-            found = 0.7 * op.summed_cross_entropy(hidden, head, targets)
+            found = 0.7 * op.summed_cross_entropy.variants[summed].run(hidden, head, targets)
         else:
             found = -(op.target_log_probs(hidden, head, targets) * weights).sum()
         gradients = torch.autograd.grad(found, (hidden, head))
@@ -32,8 +34,23 @@ def test_gradients_equal_central_differences():
     torch.manual_seed(0)
     parts = [torch.randn(n, 3, dtype=torch.float64, requires_grad=True) for n in (4, 5)]
     targets = torch.tensor([0, op.IGNORED, 4, 4])
-    for function in (op.summed_cross_entropy, op.target_log_probs):
-        assert torch.autograd.gradcheck(function, (*parts, targets), eps=1e-6)
+    assert torch.autograd.gradcheck(op.target_log_probs, (*parts, targets), eps=1e-6)
+
+
+def test_a_second_backward_pass_is_refused_and_not_scaled_twice():
+    hidden, head = (torch.randn(n, 3, requires_grad=True) for n in (4, 5))
+    loss = 2 * op.summed_cross_entropy(hidden, head, torch.tensor([0, 1, 4, 4]))
+    loss.backward(retain_graph=True)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_the_summed_loss_of_a_target_far_below_the_best():
+    """The odds against it are e^2000, which no float holds."""
+    head = torch.tensor([[0.0], [1000.0], [-1000.0]], requires_grad=True)
+    loss = op.summed_cross_entropy(torch.ones(1, 1), head, torch.tensor([2]))
+    loss.backward()
+    assert loss.item() == 2000 and head.grad.flatten().tolist() == [0, 1, -1]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])

@@ -1,0 +1,69 @@
+"""The summed loss on a CPU, in tiles of the vocabulary that stay in a core's cache.
+
+Logits are taken relative to the target's in place of the largest. So a tile is done in one visit, and the
+softmax's divisor goes on the narrow matrices.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from training.ops import chunked_head
+from training.ops.chunked_head import IGNORED, SummedLoss
+from training.ops.op import wide
+
+ROWS, WORDS = 256, 1024  # of a tile
+_LARGEST_ODDS = 2.0**64  # against a target, which is a loss of 44 nats. More could overflow the products
+
+Multiply = Callable[[Tensor, Tensor], Tensor]
+
+
+def suits(hidden: Tensor, _head: Tensor, _targets: Tensor) -> bool:
+    return hidden.is_cpu and hidden.dtype == wide(hidden) and torch.is_grad_enabled()
+
+
+def summed_loss(multiply: Multiply, hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
+    solve = partial(_loss_and_gradients, multiply)
+    return SummedLoss.apply(hidden.flatten(0, -2), head, targets.flatten(), solve)
+
+
+def _loss_and_gradients(
+    multiply: Multiply, hidden: Tensor, head: Tensor, targets: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    scored = (targets != IGNORED).nonzero().flatten()
+    losses, to_hidden, to_head = (
+        hidden.new_zeros(len(hidden)),
+        torch.zeros_like(hidden),
+        torch.zeros_like(head),
+    )
+    room = head.new_empty(len(head) * min(ROWS, len(scored)))
+    for start in range(0, len(scored), ROWS):
+        rows = scored[start : start + ROWS]
+        states, at_targets = hidden[rows], (targets[rows], torch.arange(len(rows)))
+        odds = room[: len(head) * len(rows)].view(len(head), len(rows))
+        own, others = _fill_odds(multiply, odds, states, head, targets[rows])
+        if not ((own - 1).abs() < 0.5).all() or not (others < _LARGEST_ODDS).all():
+            return chunked_head.loss_and_gradients(chunked_head.picked_and_softmax, hidden, head, targets)
+        losses[rows], odds[at_targets] = (others / own).log1p(), -others
+        totals = (own + others)[:, None]
+        shares, pulled = states / totals, torch.zeros_like(states)
+        for tile, words, to_words in zip(*(part.split(WORDS) for part in (odds, head, to_head)), strict=True):
+            pulled += multiply(tile.T, words)
+            to_words += multiply(tile, shares)
+        to_hidden[rows] = pulled / totals
+    return losses.sum(), to_hidden, to_head
+
+
+def _fill_odds(
+    multiply: Multiply, odds: Tensor, states: Tensor, head: Tensor, targets: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each word's chance over the target's. Gives its own, 1 but for rounding, and the others' sum."""
+    in_bits = states * math.log2(math.e)  # exp2 takes half of exp's time
+    shift, sums = (in_bits * head[targets]).sum(1), []
+    for tile, words in zip(odds.split(WORDS), head.split(WORDS), strict=True):
+        sums.append(torch.exp2(multiply(words, in_bits.T).sub_(shift), out=tile).sum(0))
+    own = odds.gather(0, targets[None])[0]
+    return own, torch.stack(sums).sum(0) - own
