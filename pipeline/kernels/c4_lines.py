@@ -27,7 +27,7 @@ _PHRASES = {
     "[edit]": _CITATION,
     "[citation needed]": _CITATION,
 }
-_NEWLINE, _DOLLAR, _OPEN, _CLOSE, _CURLY, _DOT, _PROSE = b"\n$[]{.p"
+_NEWLINE, _RETURN, _DOLLAR, _OPEN, _CLOSE, _CURLY, _DOT, _PROSE = b"\n\r$[]{.p"
 _BANG, _QUERY, _QUOTE, _APOSTROPHE = b"!?\"'"
 _OTHER_ENDS = tuple(map(ord, "»«“”」』|৷།༎"))  # quotes, and ends that Unicode does not class as such
 _ETHIOPIC_SPACE = ord("፡")
@@ -165,6 +165,13 @@ def _character_before(data: np.ndarray, i: int) -> tuple[int, int]:
 
 
 @njit(cache=True, nogil=True)
+def _leaves_empty_line(data: np.ndarray, newline: int, classes: np.ndarray) -> bool:
+    """Whether a break of its own stands just before the newline. A carriage return is one with it."""
+    last = _character_before(data, newline)[0]
+    return last != _RETURN and classes[last] & LINE_BREAK != 0
+
+
+@njit(cache=True, nogil=True)
 def _ends_sentence(data: np.ndarray, start: int, end: int, by_script: bool, classes: np.ndarray) -> bool:
     if end == start or (end - start >= 3 and data[end - 1] == data[end - 2] == data[end - 3] == _DOT):
         return False
@@ -241,8 +248,9 @@ def _clean_rows(
                 size, lines, i = solid_size + 1, solid_lines, end + 1
             pending = i < end  # as in str.splitlines, which also breaks at \r, form feeds and the like
             while pending:
-                start, stop, i, words, longest = _scan_line(data, i, line_end, mode != ENGLISH, classes)
-                pending = i < line_end
+                start, stop, after, words, longest = _scan_line(data, i, line_end, mode != ENGLISH, classes)
+                pending = after < line_end or (i < after and _leaves_empty_line(data, after, classes))
+                i = after
                 if words < rules.min_words or longest > rules.max_word_length:
                     counts[0, row] += stop > start
                     continue

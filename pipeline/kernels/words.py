@@ -110,7 +110,8 @@ def _look_up(points: np.ndarray, start: int, end: int, vocabulary: np.ndarray) -
         return 0
     key = 0
     for i in range(start, end):
-        key = key << 8 | (0x27 if points[i] == 0x2019 else min(points[i], 0xFF))  # ’ reads as '
+        byte = max(min(points[i], 0xFF), 1)  # a leading zero would leave no trace in the key
+        key = key << 8 | (0x27 if points[i] == 0x2019 else byte)  # ’ reads as '
     slot = key % _SLOTS
     while vocabulary[slot] and vocabulary[slot] >> 8 != key:
         slot = (slot + 1) % _SLOTS

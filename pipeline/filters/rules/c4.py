@@ -47,7 +47,7 @@ class C4Settings(RuleSettings):
 
 class C4(RuleStage[C4Settings]):
     name = "c4"
-    version = 2
+    version = 3
     settings_type = C4Settings
     reasons = (
         Reason("lorem_ipsum", "placeholder text", "c4_lorem_ipsum_lines", ">", "max_lorem_ipsum_lines"),

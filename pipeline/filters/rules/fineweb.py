@@ -37,7 +37,7 @@ _too_high = partial(too_high, "fineweb")
 
 class FineWeb(RuleStage[FineWebSettings]):
     name = "fineweb"
-    version = 2
+    version = 3
     settings_type = FineWebSettings
     reasons = (
         Reason("empty", "no text, or none outside tables"),

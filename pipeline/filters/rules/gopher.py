@@ -40,7 +40,7 @@ def _reason(name: str, meaning: str, setting: str) -> Reason:
 
 class Gopher(RuleStage[GopherSettings]):
     name = "gopher"
-    version = 2
+    version = 3
     settings_type = GopherSettings
     reasons = (
         _reason("short_doc", "too few words", "min_words"),

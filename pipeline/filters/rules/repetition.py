@@ -51,7 +51,7 @@ _too_high = partial(too_high, "repetition")
 
 class Repetition(RuleStage[RepetitionSettings]):
     name = "repetition"
-    version = 2
+    version = 3
     settings_type = RepetitionSettings
     reasons = (
         Reason("empty", "no text, or none outside tables"),
