@@ -5,6 +5,7 @@
 # make train                                     curate the sample, then pretrain, SFT and DPO with `tiny`
 # make dashboard                                 look at every run under runs/; also DIRS=... PORT=8787
 # make serve                                     curate each new snapshot on a schedule; also CONFIG=service.yaml
+# make check-gpu                                 every GPU test, then the training benchmark
 # make test | test-gpu | lint | bench | bench-train | bench-dashboard | bench-scale | bench-rerun
 #    | bench-generate | bench-recipes | models
 
@@ -19,7 +20,7 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(WORKERS),--workers '$(WORKERS)') $(if $(TRAIN),--train '$(TRAIN)') $(if $(SFT),--sft '$(SFT)') \
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
-.PHONY: crawl-snapshot train dashboard serve setup test test-gpu lint bench bench-train bench-dashboard \
+.PHONY: crawl-snapshot train dashboard serve setup test test-gpu check-gpu lint bench bench-train bench-dashboard \
 	bench-generate bench-scale bench-rerun bench-recipes models
 
 crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train)
@@ -49,7 +50,10 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-gpu: .venv/installed-dev
-	$(BIN)/pytest -m gpu tests/training
+	$(BIN)/pytest -m gpu -n 4 $(shell grep -rl --include='test_*.py' mark.gpu tests)
+
+check-gpu: test-gpu
+	@$(MAKE) --no-print-directory bench-train
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

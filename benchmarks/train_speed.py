@@ -4,6 +4,7 @@ Each contender gets a fresh process, and they take turns. docs/training-speed.md
 """
 
 import argparse
+import dataclasses
 import multiprocessing
 import os
 import statistics
@@ -14,12 +15,14 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from core.user_yaml import parse_override
 from training.accounts.devices import peak_flops
+from training.accounts.kernels import KERNELS_FILE
 from training.config.presets import load_settings
 from training.data.sources import Share
 from training.launch.crew import HUGE_PAGES, rank_environment
@@ -27,50 +30,91 @@ from training.launch.hardware import Hardware
 from training.launch.job import Job
 from training.launch.memory import Memory
 from training.launch.preflight import Request, preflight
+from training.loop.recheck import Recheck
 from training.loop.run import Run, Watcher
 from training.loop.world import joined, peak_memory
+from training.tuning.before_training import tuned
 
-WARM_STEPS = 2
-GPT2_ROWS = 50_304
+WARM_STEPS = {"cpu": 1, "cuda": 2}
+LONG_RUN = 10_000  # steps
+GPT2_ROWS, LLAMA_ROWS = 50_304, 128_256
 CASES = {
     "cpu": {
-        "tiny": {"model.vocab_size": 32_768, "steps": 42},
-        "124m": {"model.vocab_size": GPT2_ROWS, "batch_tokens": 2048, "steps": 4},
+        "tiny": {"model.vocab_size": LLAMA_ROWS, "steps": 16},
+        "124m": {"model.vocab_size": LLAMA_ROWS, "batch_tokens": 2048, "steps": 4},
     },
     "cuda": {
         "124m": {"model.vocab_size": GPT2_ROWS, "micro_batch_tokens": 32_768, "steps": 8},
-        "1b": {"model.vocab_size": 128_256, "micro_batch_tokens": 8192, "batch_tokens": 131_072, "steps": 5},
+        "1b": {
+            "model.vocab_size": LLAMA_ROWS,
+            "micro_batch_tokens": 8192,
+            "batch_tokens": 131_072,
+            "steps": 5,
+        },
     },
 }
 
 
-def time_steps(job: Job, take: Callable[[int], object]) -> tuple[float, int]:
-    """Tokens a second after the warm-up, and peak memory."""
-    device = torch.device(job.hardware.kind)
+class Result(NamedTuple):
+    rate: float  # tokens a second, after the warm-up
+    memory: int
+    checks: str = ""
+
+
+def time_steps(job: Job, take: Callable[[int], object]) -> Result:
+    device, warm = torch.device(job.hardware.kind), WARM_STEPS[job.hardware.kind]
     for number in range(1, job.schedule.steps + 1):
         take(number)
-        if number == WARM_STEPS:
+        if number == warm:
             torch.get_device_module(device).synchronize()
             started = time.perf_counter()
     torch.get_device_module(device).synchronize()
-    tokens = (job.schedule.steps - WARM_STEPS) * job.schedule.stretches[0].size
-    return tokens / (time.perf_counter() - started), peak_memory(device)
+    tokens = (job.schedule.steps - warm) * job.schedule.stretches[0].size
+    return Result(tokens / (time.perf_counter() - started), peak_memory(device))
 
 
-def run_crawlmill(job: Job) -> tuple[float, int]:
-    """The real step: loader, FSDP, guard and AdamW."""
+def run_crawlmill(job: Job) -> Result:
+    """The real step: loader, FSDP, guard and optimizer. The first round also pays for the checks."""
     os.environ.update(rank_environment(0, 1))
+    is_first, every = not (job.out / KERNELS_FILE).exists(), job.settings.recheck_every
+    say = print if is_first else lambda _: None
     with (
         tempfile.TemporaryDirectory() as folder,
         joined(job.hardware.kind, f"file://{folder}/r", 600) as world,
     ):
-        run = Run(job, world, Watcher(print, lambda _: None, lambda: None))
-        run.resume()
-        return time_steps(job, lambda number: run.take(job.schedule.step(number)))
+        started = time.perf_counter()
+        with tuned(rechecking(job, 0), world, say, lambda: None) as job:
+            tuning = time.perf_counter() - started
+            run = Run(job, world, Watcher(say, lambda _: None, lambda: None))
+            run.resume()
+            result = time_steps(job, lambda number: run.take(job.schedule.step(number)))
+            if not (is_first and every):
+                return result
+            recheck = recheck_seconds(run)
+            steps = LONG_RUN * job.schedule.stretches[0].size / result.rate
+            share = (tuning + recheck * LONG_RUN / every) / steps
+            checks = (
+                f"Tuning took {tuning:.1f} s with no cache, and a recheck {recheck:.1f} s: {share:.2%} of "
+                f"{LONG_RUN:,} steps. With a recheck, the peak is {peak_memory(world.device) / 1e9:.2f} GB."
+            )
+            return Result(result.rate, peak_memory(world.device), checks)
 
 
-def run_transformers(job: Job, compiled: bool = False) -> tuple[float, int]:
-    """At its quickest: plain causal SDPA, fused AdamW, and batches read beforehand."""
+def rechecking(job: Job, every: int) -> Job:
+    return dataclasses.replace(job, settings=job.settings.model_copy(update={"recheck_every": every}))
+
+
+def recheck_seconds(run: Run) -> float:
+    """Of the last step, taken once more."""
+    events: dict[str, dict] = {}
+    job = rechecking(run.job, 1)
+    run.recheck = Recheck(job, run.trainer, lambda name, _, **details: events.update({name: details}))
+    run.take(job.schedule.step(job.schedule.steps))
+    return events["rechecked"]["seconds"]
+
+
+def run_transformers(job: Job, compiled: bool = False, attention: str = "sdpa") -> Result:
+    """At its quickest: a plain causal mask, fused AdamW, and batches read beforehand."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     shape, kind = job.shape, job.hardware.kind
@@ -84,6 +128,7 @@ def run_transformers(job: Job, compiled: bool = False) -> tuple[float, int]:
         tie_word_embeddings=shape.tied,
         max_position_embeddings=shape.context,
         use_cache=False,
+        attn_implementation=attention,
     )
     with torch.device(kind):
         model = LlamaForCausalLM(config)
@@ -118,24 +163,25 @@ def synthetic_run(folder: Path) -> Path:
     )
 
 
-def compare(job: Job, contenders: dict[str, Callable[[Job], tuple[float, int]]], rounds: int) -> None:
-    results: dict[str, list[tuple[float, int]]] = {name: [] for name in contenders}
+def compare(job: Job, contenders: dict[str, Callable[[Job], Result]], rounds: int) -> None:
+    results: dict[str, list[Result]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, contender in contenders.items():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 results[name].append(pool.submit(contender, job).result())
-    medians = {
-        name: [statistics.median(column) for column in zip(*runs, strict=True)]
+    figures = {
+        name: (statistics.median(run.rate for run in runs), max(run.memory for run in runs))
         for name, runs in results.items()
     }
     peak, flops = peak_flops(job.hardware.name), job.shape.flops_per_token(job.settings.sequence_length)
-    ours = medians["crawlmill"]
-    for name, (rate, memory) in medians.items():
+    ours = figures["crawlmill"]
+    for name, (rate, memory) in figures.items():
         mfu = f"MFU {rate * flops / peak:5.1%}" if peak else ""
         ratios = f"crawlmill: {ours[0] / rate:.2f}x the speed, {ours[1] / memory:.2f}x the memory"
         print(
-            f"  {name:22} {rate:9,.0f} tokens/s {memory / 1e9:6.2f} GB  {mfu}", ratios * (name != "crawlmill")
+            f"  {name:29} {rate:9,.0f} tokens/s {memory / 1e9:6.2f} GB  {mfu}", ratios * (name != "crawlmill")
         )
+    print(f"  {results['crawlmill'][0].checks}")
     estimate = Memory.of(job.shape, job.settings, job.hardware, 1).at(job.settings.micro_batch_tokens or 1)
     print(f"  The preflight's estimate: {estimate / 1e9:.2f} GB", flush=True)
 
@@ -147,13 +193,17 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--rounds", type=int, help="default: 3, or on a GPU 1")
     parser.add_argument("--compiled-peer", action="store_true", help="also transformers under torch.compile")
+    parser.add_argument("--plain-peer", action="store_true", help="also transformers without SDPA")
     options = parser.parse_args()
     hardware = Hardware.detect()
     os.environ.update(HUGE_PAGES)  # the ranks have them, so the peer does too
     contenders = {"crawlmill": run_crawlmill, "transformers": run_transformers}
     if options.compiled_peer:
         contenders["transformers, compiled"] = partial(run_transformers, compiled=True)
+    if options.plain_peer:
+        contenders["transformers, plain attention"] = partial(run_transformers, attention="eager")
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["CRAWLMILL_KERNELS"] = f"{scratch}/kernels"
         data = options.data or synthetic_run(Path(scratch) / "data")
         for number, preset in enumerate(options.preset or CASES[hardware.kind]):
             changes = CASES[hardware.kind].get(preset, {"steps": 5}) | dict(map(parse_override, options.set))
