@@ -95,6 +95,10 @@ def draw_case(
     if any_character and draw.random() < 0.3:
         alphabet += [_any_character(draw) for _ in range(3)]
     rows = tuple(_row(draw, alphabet) for _ in range(draw.choice((0, 1, 1, 2, 2, 3, 3, 4, 5))))
+    if rows and draw.random() < 0.3:  # so that what a kernel looks for lies across two rows
+        (text, kinds, mode), at = rows[-1], draw.randint(0, len(rows[-1].text))
+        line = text.count("\n", 0, at)
+        rows = (*rows[:-1], Row(text[:at], kinds[: line + 1], mode), Row(text[at:], kinds[line:], mode))
     margin = "".join(draw.choices(alphabet, k=draw.randrange(3)))
     chosen = {name: draw.choice(values) for name, values in settings.items()}
     return Case(rows, chosen, margin, nulls=draw.random() < 0.5)

@@ -104,7 +104,10 @@ CHECKS = [
         _PARTS,
     ),
     Check(
-        "rules.mark_counts", lambda case: counts.mark_counts(case.points).T, each_row(_mark_counts), _PARTS
+        "rules.mark_counts",
+        lambda case: counts.mark_counts(case.points).T,
+        each_row(_mark_counts),
+        [*"a\n#….", "..", "..."],
     ),
     Check(
         "rules.distinct_listed",

@@ -36,9 +36,19 @@ _WILD_PARTS = [
     *PAGE_PARTS,
     *"<>/=\"'",
     *("<!--", "-->", "<a ", "<xmp>", "<plaintext>", "<title>", "<svg>", "<math>", "<mi/>", "<img alt=\\x>"),
-    *("<script type=math/tex>", "<ol start=99999>", "<li>Item", "<table><tr><td>a<td>", "<code>", "<dt>"),
+    *(
+        "<script type=math/tex>",
+        "<ol start=99999><li>x",
+        "<li>Item",
+        "<table><tr><td>a<td>b",
+        "<code>",
+        "<dt>",
+    ),
     *("x<sup>2</sup>", "<a href=#n>¶</a>", "<button>", "<noscript>", "<p hidden>", "&nbsp;", "<p>Text"),
     *("<nav class='sideBar tag-x'>", "<p style='display:none'>", "<div role=region aria-labelledby=a>"),
+    *("<b class=a>a</b><b class=b>B</b>", "<td class=gutter>", "<i class=sr-only>", "<div class=w3-code>"),
+    *("<i aria-hidden=true>", "<p hidden id=S:1>", "<x-formula>", "<code>a<br>\nb<br>c", "<body>"),
+    *("<table><tr><td>" + "a<br>" * 5, "<li style=list-style:none>x"),
 ]
 _LINES = [
     "```",

@@ -1,4 +1,4 @@
-"""Decoding, splitting and stripping, as Python's strings do them."""
+"""Decoding, splitting, stripping and searching, as Python's strings do them."""
 
 import re
 
@@ -8,6 +8,7 @@ from pipeline.kernel_checks.reading import cut, rows_of, spans_of, strings
 from pipeline.kernels import text
 from pipeline.kernels.line_kinds import without_kinds
 from pipeline.kernels.repeats import duplicates
+from pipeline.opt_outs import signals
 
 _PARTS = [*"ab中😀 \t\n\r\x0c\x85\u2028\u3000", "\r\n", "\n\n"]
 _LINE = re.compile(r"(?m)^.*$")
@@ -75,5 +76,11 @@ CHECKS = [
     ),
     Check(
         "text.duplicates", _duplicates, each_row(_plain_duplicates), [*"ab\0\n", "a\n", "b\n", "ab\n", "ba\n"]
+    ),
+    Check(
+        "opt_out.mentions_a_signal",
+        each_row(lambda row: signals._mentions_a_signal(row.data)),
+        each_row(lambda row: bool(re.search(rb"(?is)[^a-z](noai[^a-z]|tdm-.)", row.text.encode()))),
+        [*" @[`{AZz\r", "noai", " NoAI", "noa", "tdm-", " TDM", "x" * 31],
     ),
 ]

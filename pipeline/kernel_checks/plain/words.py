@@ -32,7 +32,7 @@ _ADDRESS = regex.compile(
 _PARTS = [
     *"aZs7é中ก😀 \0\n.,-/:@'’\"(«)$€%+*^=~—…#?_。",
     *("word", "Next", "US", "...", "--", "n't", "'s", "’re", "km", "7m", "a.m.", "Mr.", "e.g.", "Calif."),
-    *(" a.com", "http://"),
+    *(" a.com", "http://", " U.S. ", " NASA. ", " a-b.com", " a-b@c.de/f-g "),
 ]
 
 

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.extraction import plain
 from pipeline.extraction.plain import guess_kinds, guess_line_kinds
 from tests.support import shared
 
@@ -48,32 +47,8 @@ def test_programs_are_marked_and_prose_is_not():
     assert share_marked("xquad_wikipedia_paragraphs", lambda row: row["text"].replace(", ", ",\n")) == 0
 
 
-LINES = [
-    "```",
-    "~~~",
-    "$$",
-    "\\[",
-    "\\]",
-    "| a | b |",
-    "-|--",
-    "f(x);",
-    "}",
-    "  x = 1",
-    "",
-    " ",
-    "Words.",
-    "語",
-    "#",
-]
-
-
-@given(
-    st.lists(st.lists(st.sampled_from(LINES) | st.text(max_size=6), max_size=8).map("\n".join), max_size=5)
-)
-def test_a_batch_gives_what_plain_python_gives_for_each_text(texts):
-    compiled = guess_line_kinds(pa.array(["skipped\nrow", *texts])[1:]).to_pylist()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plain, "_guess", plain._guess.py_func)
-        patch.setattr(plain.m, "mix", lambda value, byte, mix=plain.m.mix: mix(value, int(byte)))
-        assert compiled == [guess_kinds(text) for text in texts]
-    assert [len(kinds) for kinds in compiled] == [text.count("\n") + 1 for text in texts]
+@given(st.lists(st.text("`$|a \n語"), max_size=5))
+def test_a_batch_gives_a_letter_for_each_line_of_each_text(texts):
+    kinds = guess_line_kinds(pa.array(["skipped\nrow", *texts])[1:]).to_pylist()
+    assert kinds == list(map(guess_kinds, texts))
+    assert list(map(len, kinds)) == [text.count("\n") + 1 for text in texts]

@@ -1,16 +1,12 @@
 import gzip
 import json
-import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from core.errors import UsageError
 from pipeline.filters.dirty_words import DirtyWords, DirtyWordsSettings
-from pipeline.filters.safety.phrases import Phrases
 from tests.support import batch_of, run_stage, shared
 
 DROPPED = "too_many_dirty_words"
@@ -28,32 +24,6 @@ def reasons(texts, language="en", **settings):
 def listing(tmp_path, text, name="list.txt"):
     (tmp_path / name).write_bytes(text.encode())
     return str(tmp_path / name)
-
-
-def plain_count(entries, text):
-    """Matches and words, for the alphabet of the test below."""
-    letter = "[abé1]"
-    patterns = [
-        (f"(?<!{letter})" if re.match(letter, entry) else "")
-        + re.escape(entry)
-        + (f"(?!{letter})" if re.match(letter, entry[-1]) else "")
-        for entry in sorted((" ".join(entry.lower().split()) for entry in entries), key=len, reverse=True)
-    ]
-    text = " ".join(text.lower().split())
-    words = len(re.findall(f"{letter}+", text)) + text.count("中") / 2 + text.count("ก") / 4
-    return len(re.findall("|".join(patterns), text)), words
-
-
-ALPHABET = "aAbéÉ1 \n+$中ก😀"
-
-
-@given(
-    st.lists(st.text(ALPHABET, min_size=1, max_size=3).filter(str.strip), min_size=1, max_size=8),
-    st.lists(st.text(ALPHABET, max_size=40), max_size=4),
-)
-def test_the_kernel_counts_as_a_regex_does(entries, texts):
-    matches, words = Phrases(entries).count(pa.array(["cut off", *texts], pa.string())[1:])
-    assert list(zip(matches, words, strict=True)) == [plain_count(entries, text) for text in texts]
 
 
 def test_entries_are_literal_even_with_symbols_at_their_ends(tmp_path):

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.kernels.words import split_words, word_classes
-from tests.pipeline.kernels.plain import as_text, pieces, plain_words, words_of
+from pipeline.kernel_checks.case import Case, Row
+from pipeline.kernel_checks.plain.words import plain_words
+from pipeline.kernel_checks.reading import strings
+from pipeline.kernels.words import split_words
 
 # The expected words are those of spaCy 3's blank English tokenizer.
 SPACY = [
@@ -22,44 +24,25 @@ SPACY = [
     ("a-b@my-site.example.", "a-b@my-site.example ."),
     ("great😀day ©2020 அரசு.", "great 😀 day © 2020 அரசு ."),
 ]
-PARTS = [
-    *"aZ7é中😀 \n.,-/:@'\"()$%+…",
-    "word",
-    "Next",
-    "US",
-    "...",
-    "n't",
-    "'s",
-    "'re",
-    "km",
-    "Mr.",
-    "e.g.",
-    " a.com",
-]
+
+
+def words_of(text, by_script=False):
+    points = Case((Row(text),)).points
+    return strings(points, split_words(points, np.array([by_script]))[0])[0]
 
 
 @pytest.mark.parametrize(("text", "expected"), SPACY)
 def test_splits_as_spacy_does(text, expected):
-    assert words_of(text) == expected.split()
+    assert words_of(text) == plain_words(text) == expected.split()
 
 
-@settings(max_examples=500)
-@given(st.lists(st.lists(st.sampled_from(PARTS), max_size=12).map("".join), max_size=4))
-def test_equals_the_plain_version(texts):
-    text = as_text(texts)
-    words, _ = split_words(text, np.zeros(len(texts), bool))
-    assert pieces(text, words) == [plain_words(row) for row in texts]
+@given(st.text(), st.booleans())
+def test_words_hold_all_but_the_spaces(text, by_script):
+    assert "".join(words_of(text, by_script)) == "".join(text.split())
 
 
-@given(st.lists(st.text(), max_size=4), st.booleans())
-def test_words_hold_all_but_the_spaces_and_carry_their_characters_flags(texts, by_script):
-    text = as_text(texts)
-    words, flags = split_words(text, np.full(len(texts), by_script))
-    rows = pieces(text, words)
-    assert ["".join(row) for row in rows] == ["".join(row.split()) for row in texts]
-    assert flags.tolist() == [
-        np.bitwise_or.reduce(word_classes()[list(map(ord, word))]) for row in rows for word in row
-    ]
+def test_a_nul_is_no_part_of_an_abbreviation_or_a_unit():
+    assert words_of("\0Mr. 5\0km") == ["\0Mr", ".", "5\0km"]
 
 
 def test_by_script_each_unspaced_character_is_a_word_with_its_vowel_signs():

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,9 +5,8 @@ from selectolax.lexbor import LexborHTMLParser
 
 from pipeline.extraction.parsing.document import parse
 from pipeline.extraction.parsing.limits import parse_cost
-from pipeline.extraction.parsing.markup import OTHER, TAG, TEXT
-from pipeline.extraction.parsing.nodes import flatten
 from pipeline.extraction.parsing.slimming import slim
+from pipeline.kernel_checks.plain.extraction import PAGE_PARTS
 
 
 def blocks(page):
@@ -74,35 +72,9 @@ def test_a_page_that_is_hidden_as_a_whole_is_read():
     assert len(blocks(f'Loading<div style="display:none">{content}</div>')) == 13
 
 
-TAGS = ["div", "p", "span", "b", "a", "ul", "li", "pre", "table", "tr", "td", "h2", "my-tag"]
-PIECES = [
-    *(f"<{tag}>" for tag in TAGS),
-    *(f"</{tag}>" for tag in TAGS),
-    *["<br>", "<img alt='a>b'>", '<div class="x y" data-z="<p>">', "<SPAN ID=a/>", "<p id= >", "<i id=>"],
-    *["word", "é語", " ", "\n", "&amp;", "&lt;", "< ", "<3", "&"],
-    *["<!-- <p> -->", "<!-->", "<?x>", "</ >", "<script>a<b</p></script >", "<style>p{}</STYLE>"],
-    *["<script><!--<script></script>--></script>", "<script><!--</script>", "<iframe><p></iframe>"],
-]
-PAGES = st.lists(st.sampled_from(PIECES), max_size=40).map(lambda pieces: "<body>" + "".join(pieces) + "end")
-
-
-def plain_nodes(node, parent, found):
-    """(tag, parent, letters) in document order, by walking lexbor's own tree."""
-    index = len(found)
-    letters = len("".join(node.html.split()).encode()) if node.is_text_node else 0
-    found.append([TEXT if node.is_text_node else TAG.get(node.tag, OTHER), parent, letters])
-    for child in node.iter(include_text=True):
-        found[index][2] += plain_nodes(child, index, found)
-    return found[index][2]
-
-
-@given(PAGES)
-def test_the_scan_gives_the_tree_that_lexbor_built(page):
-    body, expected = LexborHTMLParser(slim(page.encode()).markup).body, []
-    body.merge_text_nodes()
-    plain_nodes(body, -1, expected)
-    nodes, _ = flatten(np.frombuffer(body.html.encode(), np.uint8))
-    assert [list(row) for row in nodes[["tag", "parent", "letters"]].tolist()] == expected
+PAGES = st.lists(st.sampled_from(PAGE_PARTS), max_size=40).map(
+    lambda pieces: "<body>" + "".join(pieces) + "end"
+)
 
 
 @given(PAGES)

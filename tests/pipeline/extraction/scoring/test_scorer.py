@@ -32,19 +32,9 @@ def test_the_bundled_model_was_trained_on_the_present_features():
     assert bundled_scorer().features == feature_names(layout("<p>x"))
 
 
-@given(st.lists(st.text("aZ9 ,.語é", min_size=1).map(lambda text: f"x{text}x"), min_size=1, max_size=4))
-def test_text_counts_match_plain_python(texts):
-    page = layout("".join(f"<p>{text}" for text in texts))
+def test_text_counts_by_hand():
     columns = [wording.SIZE, wording.COMMAS, wording.STOPS, wording.DIGITS, wording.CAPITALS, wording.WORDS]
-    expected = [
-        [
-            len(text) + 2 * text.count("語"),
-            *map(text.count, ",.9Z"),
-            len(text.translate(str.maketrans("9,.", "   ")).split()),
-        ]
-        for text in (" ".join(text.split()) for text in texts)
-    ]
-    assert page.counts[:, columns].tolist() == expected
+    assert layout("<p>Zé, 語 99. A.").counts[:, columns].tolist() == [[14, 1, 2, 2, 2, 3]]
 
 
 @given(st.lists(st.sampled_from(["<div>", "</div>", "<p>x</p>"]), max_size=30))

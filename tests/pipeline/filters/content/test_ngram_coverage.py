@@ -1,11 +1,11 @@
 import random
-from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.filters.content.ngram_coverage import NgramCoverage
+from pipeline.kernel_checks.plain.content import plain_coverage
 from tests.pipeline.dedup.in_memory import judge
 from tests.runs import words
 
@@ -52,12 +52,8 @@ def test_a_document_of_code_is_a_counted_skip():
 
 def plainly(lines):
     """Every line has 30 words or more, and so is a stretch."""
-    grams = [[tuple(line[i : i + 4]) for i in range(len(line) - 3)] for line in lines]
-    counts = Counter(gram for own in grams for gram in own)
-    covered = [{i + k for i, gram in enumerate(own) if counts[gram] >= 5 for k in range(4)} for own in grams]
-    return "\n".join(
-        " ".join(line) for line, own in zip(lines, covered, strict=True) if len(own) / len(line) <= 0.8
-    )
+    shares = plain_coverage(lines, n=4, min_occurrences=5)
+    return "\n".join(" ".join(line) for line, share in zip(lines, shares, strict=True) if share <= 0.8)
 
 
 @given(
