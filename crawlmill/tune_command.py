@@ -12,7 +12,7 @@ from crawlmill.training_flags import add_setting_flags, overrides_of, say
 
 if TYPE_CHECKING:
     from pipeline.kernel_checks import KernelCheck
-    from training.accounts.kernels import Contest, Kernels
+    from training.accounts.kernels import Kernels
     from training.tuning.autotuner.workload import Workload
     from training.tuning.survey import Survey
 
@@ -56,13 +56,9 @@ def tune(options: Namespace) -> None:
     torch.set_num_threads(threads_of_a_rank(hardware, workload.ranks))
     say(_described(workload))
 
-    def trusts(cached: "Contest") -> bool:
-        """A wrong variant is tried again, so that its script is written."""
-        return not options.fresh and not cached.with_verdict("wrong")
-
     device = torch.device(hardware.kind)
-    tuner = Tuner(workload, device, say)
-    kernels = tuner.choose(trusts=trusts)
+    tuner = Tuner(workload, device, say, fresh=options.fresh, retries_wrong=True)
+    kernels = tuner.choose()
     tuner.diagnose(kernels, out)
     if cached := [name for name in kernels.ops if name not in tuner.tried]:
         say(f"From the cache, which --fresh replaces: {', '.join(cached)}.")

@@ -152,6 +152,9 @@ def _compute(stages: list[StageRecord]) -> list[str]:
             notes.append(f"{name}: no estimate, as the device's power is unknown and `watts` was not set.")
         else:
             notes.append(f"{name}: {watts:,g} W a device, and {factor:g} kg of CO2eq a kWh.")
+        if stage.kernels:
+            chosen = ", ".join(f"{op} {variant}" for op, variant in stage.kernels.items())
+            notes.append(f"{name}'s kernels: {escaped(chosen)}.")
     if len(stages) > 1:
         totals = [None if None in column else sum(column) for column in zip(*amounts, strict=True)]
         rows.append(["Total", "", "", *_amounts(totals)])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -81,6 +82,14 @@ def read_kernels(path: Path) -> Kernels | None:
         return None
     except (OSError, ValueError, RecursionError) as error:
         raise Unreadable from error
+
+
+def winners_in(folder: Path) -> dict[str, str]:
+    """Of a training folder, or none if its run was not tuned."""
+    with suppress(Unreadable):
+        if kernels := read_kernels(folder / KERNELS_FILE):
+            return kernels.winners
+    return {}
 
 
 def write_kernels(path: Path, kernels: Kernels) -> None:

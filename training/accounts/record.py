@@ -71,6 +71,7 @@ class StageRecord(pydantic.BaseModel):
     validation: dict[str, float]  # of the saved model: `loss`, and for DPO `accuracy` and `margin`
     validation_by_group: dict[str, float]  # loss, by keys such as "language en" and "domain math"
     answers: dict[str, int] = {}  # in PPO and GRPO: `sampled`, and how many of those met each named fate
+    kernels: dict[str, str] = {}  # the variant that the tuner chose for each op
 
 
 class TrainingRecord(pydantic.BaseModel):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any, Literal
 
 import torch
@@ -15,7 +16,7 @@ from training.model.rope import rotations
 from training.model.shape import Shape
 from training.ops.attention import Documents, Mask
 from training.ops.catalogue import OPS
-from training.ops.op import Op, Variant
+from training.ops.op import REFERENCE, Op, Variant
 from training.tuning.autotuner import calls
 from training.tuning.autotuner.calls import FEWEST, Call, Cost
 from training.tuning.autotuner.orders import Orders, ordered
@@ -75,7 +76,8 @@ class BlockKernel:
 def compiled_blocks(workload: Workload, orders: Orders) -> Iterator[tuple[Op, list[Call]]]:
     """One for each kind of layer, at a rank's sizes but without the exchanges between ranks."""
     shape, settings = Shape(**dict(workload.shape)), workload.settings
-    chosen = [OPS[op].variants[name] for op, names in orders.items() for name in names]
+    reached = {op: takewhile(REFERENCE.__ne__, names) for op, names in orders.items()}
+    chosen = [OPS[op].variants[name] for op, names in reached.items() for name in names]
     rounds_to = next((variant.rounds_to for variant in chosen if variant.rounds_to), None)
     for experts, layer in {shape.experts_in(layer): layer for layer in range(shape.layers)}.items():
         eager = BlockKernel(shape, layer, orders)

@@ -63,18 +63,17 @@ class Cache:
             self.say(f"{self._path(op, key)} is damaged or foreign, and is rebuilt.")
             return None
 
-    def add(self, op: str, contest: Contest, trusts: Callable[[Contest], bool]) -> Contest:
+    def add(self, op: str, contest: Contest) -> Contest:
         """What the cache then holds. An earlier result stands, so that runs that start together agree."""
         with suppress(Unreadable):
-            if (earlier := self._stored(op, contest.key)) and trusts(earlier):
+            if earlier := self._stored(op, contest.key):
                 contest = earlier.less_rejections_of([contest])
-        self.replace(op, contest)
-        return contest
+        return self.replace(op, contest)
 
-    def replace(self, op: str, contest: Contest) -> None:
+    def replace(self, op: str, contest: Contest) -> Contest:
         # A missing compiler may be installed, and another process may free its memory.
         if not self.writable or contest.with_verdict("failed", "out of memory", "unproven"):
-            return
+            return contest
         try:
             write_kernels(
                 self._path(op, contest.key), Kernels(environment=self.environment, ops={op: contest})
@@ -85,6 +84,7 @@ class Cache:
                 f"The kernel cache {self.folder} cannot be written ({error.strerror}), so the next run "
                 "tunes again. CRAWLMILL_KERNELS names another folder."
             )
+        return contest
 
     def _stored(self, op: str, key: str) -> Contest | None:
         if not (kernels := read_kernels(self._path(op, key))):

@@ -25,6 +25,9 @@ class Cost(NamedTuple):
     values: int  # in memory at once, not counting gradients
     flops: int
 
+    def fits(self, most: "Cost") -> bool:
+        return self.values <= most.values and self.flops <= most.flops
+
 
 @dataclass(frozen=True)
 class Call:

@@ -17,6 +17,7 @@ from training.tuning.inputs import Draw
 from training.tuning.oracle import Oracle
 
 SMALLEST_TO_RANK = 1 << 17  # values in a call; below it, a clock measures only Python and noise
+TIMES_THE_PROOFS_VALUES = 3  # that the reference can afford alone, in the call's own type
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class Referee:
             if not on_real_shape:
                 self._forget_compilations()
             case = self.rules.case(call)
-            if call.cost.flops <= self.rules.allowance.flops and self.op.reference not in proven:
+            most = self.rules.allowance
+            if call.cost.fits(Cost(TIMES_THE_PROOFS_VALUES * most.values, most.flops)):
                 proven.append(self.op.reference)
             proven = [variant for variant in self._entrants(case) if variant in proven]
             if not on_real_shape:
@@ -80,8 +82,7 @@ class Referee:
     def _prove_at_some_size(self, call: Call) -> tuple[list[Variant], bool]:
         """The largest that float64 can afford. A variant that finds no room beside it tries a smaller one."""
         *larger, smallest = call.ever_smaller()
-        most = self.rules.allowance
-        sizes = [each for each in larger if each.cost.values <= most.values and each.cost.flops <= most.flops]
+        sizes = [each for each in larger if each.cost.fits(self.rules.allowance)]
         proven: list[Variant] = []
         for size in (*sizes, smallest):
             try:

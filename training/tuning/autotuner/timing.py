@@ -15,7 +15,7 @@ from training.tuning.case import Case
 
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 10
 LONG_ROUND = 1.0  # seconds, in which noise averages out
-HOPELESS = 2  # times the best time
+HOPELESS, NOISE = 2, 0.01  # a variant that takes so many times the best, and so many seconds, is let go
 MARGIN = 0.9  # of the default's time, which another must get under
 # For the reference and the lesser defaults, whose temporaries are large and whose time depends on the data.
 FALLBACKS_MARGIN = 0.75
@@ -49,8 +49,9 @@ class Stopwatch:
                 self.beat()
             if done >= FEWEST_ROUNDS and racing:
                 best = min(min(times[variant.name]) for variant in racing)
-                racing = [variant for variant in racing if min(times[variant.name]) <= HOPELESS * best]
-                if len(racing) < 2 or best > LONG_ROUND:
+                limit = max(HOPELESS * best, NOISE)  # the default stays, so that no hiccup unseats it
+                racing[1:] = [variant for variant in racing[1:] if min(times[variant.name]) <= limit]
+                if len(racing) < 2 or (best > LONG_ROUND and done > FEWEST_ROUNDS):
                     break
         prices = {}
         for variant in variants:

@@ -34,6 +34,8 @@ class Tuner:
     beat: Callable[[], None] = lambda: None
     rank: int = 0
     gather: Callable[[Any], list[Any]] = lambda own: [own]
+    fresh: bool = False  # whether to replace what the cache holds
+    retries_wrong: bool = False  # so that its script is written anew; it stays rejected even if it passes
     tried: list[str] = field(default_factory=list)  # the ops that were in no record and no cache
     _wrong: list[tuple[Op, str, Call]] = field(default_factory=list)  # what this rank is to isolate
 
@@ -44,17 +46,17 @@ class Tuner:
         self._environment = {key: " and ".join(sorted({each[key] for each in places})) for key in places[0]}
         self._cache = Cache(self._environment, self.say)
 
-    def choose(self, recorded: Kernels | None = None, trusts: Callable[[Contest], bool] = bool) -> Kernels:
-        """What is `recorded` comes before the cache, and of the cache only what the caller `trusts`."""
+    def choose(self, recorded: Kernels | None = None) -> Kernels:
+        """What is `recorded` comes before the cache."""
         kernels = Kernels(environment=self._environment, ops={})
         with self._leaving_no_trace():
             for name, calls in self.workload.calls().items():
-                kernels.ops[name] = self._settle(OPS[name], calls, None, recorded, trusts)
+                kernels.ops[name] = self._settle(OPS[name], calls, recorded)
             if self.workload.settings.compile:
                 orders = orders_of(kernels)
                 for op, calls in compiled_blocks(self.workload, orders):
                     context = op.defaults[0].run  # which shows the shape, the orders and the recomputation
-                    kernels.ops[op.name] = self._settle(op, calls, repr(context), recorded, trusts)
+                    kernels.ops[op.name] = self._settle(op, calls, recorded, repr(context))
         return kernels
 
     def diagnose(self, kernels: Kernels, folder: Path) -> None:
@@ -71,21 +73,14 @@ class Tuner:
             if self.rank == 0:
                 self._cache.replace(op_name, kernels.ops[op_name])
 
-    def _settle(
-        self,
-        op: Op,
-        calls: Sequence[Call],
-        context: str | None,
-        recorded: Kernels | None,
-        trusts: Callable[[Contest], bool],
-    ) -> Contest:
+    def _settle(self, op: Op, calls: Sequence[Call], recorded: Kernels | None, context: str = "") -> Contest:
         entrants = {name: self._rules.allows(variant) for name, variant in op.variants.items()}
         described = [(call.count, str(call)) for call in calls]
         key = fingerprint(self._environment, op.name, self._rules.dtype, entrants, described, context)
         known = recorded.ops.get(op.name) if recorded else None
         if self.rank == 0 and not (known and known.key == key):
-            known = self._cache.get(op.name, key)
-            known = known if known and trusts(known) else None
+            known = None if self.fresh else self._cache.get(op.name, key)
+            known = None if known and self.retries_wrong and known.with_verdict("wrong") else known
         if known := self.gather(known)[0]:
             return known
 
@@ -98,7 +93,8 @@ class Tuner:
             if not any(name in earlier.with_verdict("wrong") for earlier in results[: self.rank]):
                 self._wrong.append((op, name, call))
         agreed = results[0].less_rejections_of(results[1:])
-        return self.gather(self._cache.add(op.name, agreed, trusts) if self.rank == 0 else None)[0]
+        store = self._cache.replace if self.fresh else self._cache.add
+        return self.gather(store(op.name, agreed) if self.rank == 0 else None)[0]
 
     @contextmanager
     def _leaving_no_trace(self) -> Iterator[None]:
