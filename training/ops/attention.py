@@ -12,6 +12,7 @@ from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from training.ops.alignment import call_aligned
 from training.ops.op import Op, Variant, wide
 
 _CAUSAL_WINDOW = (-1, 0)
@@ -89,11 +90,12 @@ def _reference(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
     )
     places = torch.arange(key.shape[1], device=query.device)
     numbers = mask.numbers().view(rows, 1, time) if isinstance(mask, Documents) else None
+    dense = _levelled(mask).expand(-1, -1, time, -1) if isinstance(mask, Tensor) else None
 
     def attend_from(queries: Tensor, start: int) -> Tensor:
         span = slice(start, start + queries.shape[2])
-        if isinstance(mask, Tensor):
-            seen = mask[:, :, span]
+        if dense is not None:
+            seen = dense[:, :, span]
         else:
             seen = places <= places[-time:][span, None]
             if numbers is not None:
@@ -110,16 +112,22 @@ def _reference(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
 
 
 def _by_sdpa(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
-    if not isinstance(mask, Documents):
-        return _attend_rows(query, key, value, mask)
-    return _attend_each_document(query, key, value, mask).view(query.shape)
+    def mix(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if isinstance(mask, Documents):
+            return _attend_each_document(q, k, v, mask).view(q.shape)
+        return _attend_rows(q, k, v, mask)
+
+    return mix(query, key, value) if query.is_cpu else call_aligned(mix, query, key, value)
 
 
 def _by_varlen(query: Tensor, key: Tensor, value: Tensor, documents: Documents) -> Tensor:
-    q, k, v = (part.flatten(0, 1) for part in (query, key, value))
     starts, longest = documents.starts, documents.longest
-    mixed = varlen_attn(q, k, v, starts, starts, longest, longest, window_size=_CAUSAL_WINDOW, **_GROUPED)
-    return cast(Tensor, mixed).view(query.shape)
+
+    def mix(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        mixed = varlen_attn(q, k, v, starts, starts, longest, longest, window_size=_CAUSAL_WINDOW, **_GROUPED)
+        return cast(Tensor, mixed)
+
+    return call_aligned(mix, *(part.flatten(0, 1) for part in (query, key, value))).view(query.shape)
 
 
 def _suits_varlen(query: Tensor, _key: Tensor, _value: Tensor, mask: Mask) -> bool:
@@ -137,7 +145,20 @@ def before_ampere() -> bool:
     return torch.cuda.is_available() and torch.cuda.get_device_capability() < (8, 0)
 
 
+def _levelled(mask: Tensor) -> Tensor:
+    """Each query's largest addend becomes 0, which leaves its softmax as it is.
+
+    Torch's fused backward is wrong for a query whose addends are all huge, as transformers' padding has them.
+    """
+    return (
+        mask - mask.detach().amax(-1, keepdim=True).nan_to_num(neginf=0) if mask.is_floating_point() else mask
+    )
+
+
 def _attend_rows(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    time, keys = query.shape[1], key.shape[1]
+    if mask is None and 1 < time < keys:  # torch's causal flag would line the queries up with the first keys
+        mask = query.new_ones(time, keys, dtype=torch.bool).tril(keys - time)
     if query.is_cuda and (mask is not None or query.dtype == torch.float32 or before_ampere()):
         # The one fused GPU kernel for these cases takes no grouped keys.
         key, value = (part.repeat_interleave(query.shape[2] // part.shape[2], 2) for part in (key, value))
@@ -145,8 +166,8 @@ def _attend_rows(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None)
         query.transpose(1, 2),
         key.transpose(1, 2),
         value.transpose(1, 2),
-        attn_mask=mask.to(query.dtype) if mask is not None and mask.is_floating_point() else mask,
-        is_causal=mask is None and query.shape[1] > 1,
+        attn_mask=_levelled(mask).to(query.dtype) if mask is not None and mask.is_floating_point() else mask,
+        is_causal=mask is None and time > 1,
         enable_gqa=query.shape[2] != key.shape[2],
     )
     return mixed.transpose(1, 2)

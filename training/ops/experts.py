@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grouped_mm, linear
 
+from training.ops.alignment import ALIGNMENT, call_aligned
 from training.ops.attention import before_ampere
 from training.ops.op import Op, Variant
 
-_ALIGNMENT = 16  # bytes, of a row of each operand
 _MOST_GROUPS = 1023  # in torch's GPU kernel
 
 
@@ -28,7 +28,7 @@ def looped_product(rows: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
 
 
 def can_fuse(weights: Tensor) -> bool:
-    aligned = not any(size * weights.element_size() % _ALIGNMENT for size in weights.shape[1:])
+    aligned = not any(size * weights.element_size() % ALIGNMENT for size in weights.shape[1:])
     if not aligned or len(weights) > _MOST_GROUPS or (weights.is_cuda and before_ampere()):
         return False
     if torch.compiler.is_compiling():  # torch traces no other type
@@ -40,7 +40,7 @@ def fused_product(rows: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
     """One kernel for bf16 from the H100 on. Elsewhere torch loops over the experts, in C++."""
     if weights.requires_grad and not weights.is_cpu:
         weights = _ZeroIfIdle.apply(weights, group_sizes(ends) == 0)
-    return grouped_mm(rows, weights.mT, offs=ends)
+    return call_aligned(lambda left, right: grouped_mm(left, right.mT, offs=ends.contiguous()), rows, weights)
 
 
 grouped_product = Op(
