@@ -59,8 +59,8 @@ def _flash(query, key, value, mask):
 
 def _norm_rounded_twice(x, weight, eps):
     """As in transformers, with an approximate root."""
-    mean = x.float().square().mean(-1, keepdim=True)
-    return (x.float() * _approximate((mean + eps).rsqrt())).to(x.dtype) * weight
+    exact = x.float()
+    return (exact * _approximate((exact.square().mean(-1, keepdim=True) + eps).rsqrt())).to(x.dtype) * weight
 
 
 def _rope_in_the_inputs_type(heads, cos, sin):

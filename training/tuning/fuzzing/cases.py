@@ -107,6 +107,8 @@ def _swiglu(dice: _Dice) -> Case:
 
 
 def _linear(dice: _Dice) -> Case:
+    if dice.chance(0.15):  # long sums, and enough of them for their rounding to be measured
+        return dice.linear(1, 16 + dice.size(17), 2048 + dice.size(130), 8 + dice.size(9))
     inputs = dice.size(1100)
     return dice.linear(dice.size(3), dice.size(70), inputs, dice.size(min(140, 20_000 // inputs)))
 
