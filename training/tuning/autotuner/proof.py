@@ -86,4 +86,4 @@ def summary(error: Exception) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     # A compiler's first line ends in a colon, and its second has the cause.
     text = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])
-    return f"{type(error).__name__}: {text[:300]}".removesuffix(": ")
+    return f"{type(error).__name__}: {text[:300].rstrip('.')}".removesuffix(": ")

@@ -17,7 +17,7 @@ from training.tuning.autotuner.block import compiled_blocks
 from training.tuning.autotuner.cache import Cache, environment
 from training.tuning.autotuner.calls import Call
 from training.tuning.autotuner.contest import Referee, Rules
-from training.tuning.autotuner.orders import Orders
+from training.tuning.autotuner.orders import Orders, ordered
 from training.tuning.autotuner.proof import summary
 from training.tuning.autotuner.workload import Workload
 from training.tuning.case import Case
@@ -56,13 +56,14 @@ class Tuner:
                 orders = orders_of(kernels)
                 for op, calls in compiled_blocks(self.workload, orders):
                     context = op.defaults[0].run  # which shows the shape, the orders and the recomputation
-                    kernels.ops[op.name] = self._settle(op, calls, recorded, repr(context))
+                    with ordered(orders):  # for a backward pass that computes the block again
+                        kernels.ops[op.name] = self._settle(op, calls, recorded, repr(context))
         return kernels
 
     def diagnose(self, kernels: Kernels, folder: Path) -> None:
         """Isolate what `choose` has found wrong, and add the findings to its result."""
         found = []
-        with self._leaving_no_trace():
+        with self._leaving_no_trace(), ordered(orders_of(kernels)):
             for op, name, call in self._wrong:
                 self.say(f"Isolating the fault of {op.name} ({name}).")
                 text = diagnosed(partial(self._rules.case, call), op.variants[name], folder, self.beat)

@@ -187,6 +187,15 @@ def test_what_one_rank_rejects_no_rank_runs(data, tmp_path, folder):
     assert unsaid == [] and Path(said[-1].split()[-1]).is_file()  # the second rank's script
 
 
+def test_a_recomputed_block_is_proven_with_the_variants_that_have_won(data, tmp_path, one_op, monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda function: function)  # as dynamo does after a graph break
+    saves_more = Variant("saves_more", lambda gate, up: 1.01 * swiglu.reference.run(gate, up))
+    monkeypatch.setattr(tuner, "isolate", mock.Mock(return_value=""))
+    with with_wrong_default(saves_more):
+        _, job, _ = tune(runs.job_for(data, tmp_path / "out", compile=True, activation_checkpointing=True))
+    assert job.settings.compile
+
+
 def refusing_backend(_graph, _inputs):
     raise RuntimeError("no compiler")
 
