@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import signal
+import warnings
 
 import pytest
 import torch
@@ -11,8 +12,11 @@ from torch.nn.functional import cross_entropy
 from core.errors import RunError
 from tests.training import runs
 from training.launch.hardware import Hardware
-from training.ops import cross_entropy as chunked
-from training.ops.attention import Documents, attend
+from training.loop.run import Run, Watcher
+from training.ops import chunked_head
+from training.ops.attention import Documents, attend, before_ampere
+from training.ops.catalogue import OPS
+from training.ops.fp8 import has_fp8
 from training.sample.dialogues import write_chats, write_pairs
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
@@ -33,8 +37,10 @@ def start(tmp_path_factory):
 
 
 def gpu_job(start, out, **changes):
+    """Untuned unless asked, as each tuning compiles kernels."""
     data, base, _ = start
-    return runs.job_for(data, out, base=base, **{"hardware": Hardware.detect(), **LONGER, **changes})
+    usual = {"hardware": Hardware.detect(), "tune": False, **LONGER}
+    return runs.job_for(data, out, base=base, **usual | changes)
 
 
 @pytest.mark.parametrize(
@@ -87,9 +93,9 @@ def test_a_row_of_128k_tokens_builds_no_time_by_time_mask(dtype):
     assert torch.cuda.max_memory_allocated() < time * time / 4  # a boolean one would take four times this
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_chunked_cross_entropy_equals_the_plain_one_in_float64(compiled, monkeypatch):
-    monkeypatch.setitem(chunked.LOGITS_AT_ONCE, "cuda", 256 * 50304)
+@pytest.mark.parametrize("variant", ["chunked", "compiled", "triton"])
+def test_chunked_cross_entropy_equals_the_plain_one_in_float64(variant, monkeypatch):
+    monkeypatch.setitem(chunked_head.LOGITS_AT_ONCE, "cuda", 256 * 50304)
     torch.manual_seed(0)
     hidden, head = (
         torch.randn(rows, 128, device="cuda").mul(0.5).bfloat16().requires_grad_() for rows in (1024, 50304)
@@ -99,7 +105,7 @@ def test_chunked_cross_entropy_equals_the_plain_one_in_float64(compiled, monkeyp
     )
     exact = [part.detach().double().requires_grad_() for part in (hidden, head)]
     expected = cross_entropy(exact[0] @ exact[1].T, targets)
-    found = chunked.summed_cross_entropy(hidden, head, targets, compiled) / (targets >= 0).sum()
+    found = OPS["cross_entropy"].variants[variant].run(hidden, head, targets) / (targets >= 0).sum()
     (found + expected).backward()
     assert found.item() == pytest.approx(expected.item(), rel=1e-3)
     assert (
@@ -111,16 +117,52 @@ def test_chunked_cross_entropy_equals_the_plain_one_in_float64(compiled, monkeyp
     ("changes", "tolerance"),
     [
         ({"precision": "fp32", "compile": False}, 1e-3),
-        ({"precision": "fp16", "compile": False, "micro_batch_tokens": 192}, 0.02),
-        ({}, 0.05),
+        ({"precision": "fp16", "compile": False, "micro_batch_tokens": 192, "tune": True}, 0.02),
+        ({"tune": True, "recheck_every": 10}, 0.05),
         ({"activation_checkpointing": True}, 0.05),
     ],
-    ids=["fp32", "fp16 in uneven microbatches", "bf16 compiled", "bf16 compiled and recomputed"],
+    ids=[
+        "fp32",
+        "fp16 tuned, in uneven passes",
+        "bf16 compiled, tuned and rechecked",
+        "bf16 compiled and recomputed",
+    ],
 )
 def test_training_follows_the_cpus_losses(start, tmp_path, changes, tolerance):
     runs.supervised(gpu_job(start, tmp_path, **changes))
     assert runs.metrics(tmp_path, "loss") == pytest.approx(start[2], abs=tolerance)
     assert start[2][-1] < start[2][0] - 2
+
+
+@pytest.mark.parametrize("coarse", [False, True], ids=["Triton, eagerly", "FP8, compiled"])
+def test_offered_kernels_follow_the_cpus_losses_and_a_step_waits_for_the_gpu_once(
+    start, tmp_path, monkeypatch, coarse
+):
+    """That once is for the loss and the norms, after the last pass."""
+    if before_ampere() or (coarse and not has_fp8()):
+        pytest.skip("needs bf16, or FP8")
+    for op in OPS.values():
+        leading = [op.variants[name] for name in ["triton"] + ["fp8"] * coarse if name in op.variants]
+        monkeypatch.setattr(op, "order", (*leading, *op.defaults))
+    job = gpu_job(start, tmp_path, compile=coarse, micro_batch_tokens=256, recheck_every=0)
+    *earlier, last = (job.schedule.step(number + 1) for number in range(job.schedule.steps))
+
+    with runs.alone("cuda") as world:
+        run = Run(job, world, Watcher(print, print, lambda: None))
+        run.resume()
+        losses = [run.take(step)["loss"] for step in earlier]
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                losses.append(run.take(last)["loss"])
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+    waits = [
+        f"{each.filename}:{each.lineno}" for each in caught if "called a synchronizing" in str(each.message)
+    ]
+    assert losses == pytest.approx(start[2], abs=0.1 if coarse else 0.05)
+    assert len(waits) == 1 and "trainer.py" in waits[0], waits
 
 
 def test_a_killed_rank_restarts_and_a_gpus_checkpoint_resumes_on_two_cpu_ranks(start, tmp_path):

@@ -39,27 +39,34 @@ def fp8_linear(x: Tensor, weight: Tensor) -> Tensor:
 
 
 class _Linear(torch.autograd.Function):
+    """Backward casts the weight again: a kept copy would be whole on every rank, though FSDP shards it."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
-        scaled = *_scaled(x, VALUES), *_scaled(weight, VALUES)
-        ctx.save_for_backward(*scaled)
-        return _product(*scaled, x.dtype)
+        x_scale, weight_scale = _scale_of(x, VALUES), _scale_of(weight, VALUES)
+        narrow = _cast(x, x_scale, VALUES)
+        ctx.save_for_backward(narrow, x_scale, weight, weight_scale)
+        return _product(narrow, x_scale, _cast(weight, weight_scale, VALUES), weight_scale, x.dtype)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
         x, x_scale, weight, weight_scale = ctx.saved_tensors
-        flowing, scale = _scaled(upstream, GRADIENTS)
+        scale = _scale_of(upstream, GRADIENTS)
+        flowing = _cast(upstream, scale, GRADIENTS)
         return (
-            _product(flowing, scale, weight.T, weight_scale, upstream.dtype),
+            _product(flowing, scale, _cast(weight.T, weight_scale, VALUES), weight_scale, upstream.dtype),
             _product(flowing.T, scale, x.T, x_scale, upstream.dtype),
         )
 
 
-def _scaled(matrix: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """It in FP8, and the factor that restores it. An inf or a NaN spoils the factor, so none is hidden."""
+def _scale_of(matrix: Tensor, dtype: torch.dtype) -> Tensor:
+    """An inf or a NaN spoils it, and so the product: none is hidden."""
+    return (matrix.abs().amax().float() / torch.finfo(dtype).max).clamp(min=_SMALLEST_SCALE)
+
+
+def _cast(matrix: Tensor, scale: Tensor, dtype: torch.dtype) -> Tensor:
     largest = torch.finfo(dtype).max
-    scale = (matrix.abs().amax().float() / largest).clamp(min=_SMALLEST_SCALE)
-    return (matrix.float() / scale).clamp(-largest, largest).to(dtype), scale
+    return (matrix.float() / scale).clamp(-largest, largest).to(dtype)
 
 
 def _product(left: Tensor, left_scale: Tensor, right: Tensor, scale: Tensor, dtype: torch.dtype) -> Tensor:
