@@ -5,18 +5,17 @@ All compute in float32, add in a fixed order and take 64-bit offsets.
 
 import importlib
 import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from training.ops.op import Kernel
-
 WIDEST_ROW = 1 << 14  # that one program holds in its registers
 _TYPES = (torch.float32, torch.bfloat16, torch.float16)
 
 
-def lazily(name: str) -> Kernel:
+def lazily(name: str) -> Callable[..., Any]:
     """The function `name` of the module `name`, which is imported on its first call."""
 
     def run(*arguments: Any) -> Any:
