@@ -36,6 +36,7 @@ from training.loop.world import joined, peak_memory
 from training.tuning.before_training import tuned
 
 WARM_STEPS = {"cpu": 1, "cuda": 2}
+PEERS_LOGITS = 1_700_000_000  # the most in one pass for which transformers has room on 80 GB
 LONG_RUN = 10_000  # steps
 GPT2_ROWS, LLAMA_ROWS = 50_304, 128_256
 CASES = {
@@ -47,7 +48,7 @@ CASES = {
         "124m": {"model.vocab_size": GPT2_ROWS, "micro_batch_tokens": 32_768, "steps": 8},
         "1b": {
             "model.vocab_size": LLAMA_ROWS,
-            "micro_batch_tokens": 8192,
+            "micro_batch_tokens": 16_384,
             "batch_tokens": 131_072,
             "steps": 5,
         },
@@ -135,7 +136,10 @@ def run_transformers(job: Job, compiled: bool = False, attention: str = "sdpa") 
     assert model.num_parameters() == shape.parameters
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     forward = torch.compile(model) if compiled else model
-    share = Share(0, 1, job.settings.micro_batch_tokens or 1)
+    pass_tokens = job.settings.micro_batch_tokens or 1
+    while pass_tokens * shape.vocab_size > PEERS_LOGITS:
+        pass_tokens //= 2
+    share = Share(0, 1, pass_tokens)
     steps = [job.source.training(job.schedule.step(n + 1), share) for n in range(job.schedule.steps)]
     rows = [[batch.tokens.to(kind) for batch in batches] for batches in steps]
 

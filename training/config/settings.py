@@ -109,6 +109,12 @@ class TrainSettings(Operations):
             raise ValueError("give steps or tokens, not both")
         return self
 
+    @pydantic.model_validator(mode="after")
+    def _no_fp8_beside_a_reference(self) -> Self:
+        if self.fp8 and self.stage in ("dpo", "ppo", "grpo"):
+            raise ValueError("leave out fp8, whose rounding would count as drift from the first weights")
+        return self
+
 
 class Phase(Settings):
     """A change in mid-run. What it leaves out stays as it was."""

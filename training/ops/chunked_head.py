@@ -39,7 +39,7 @@ class _LogProbs(torch.autograd.Function):
         ctx.save_for_backward(hidden, head, targets)
         ctx.softmax = softmax
         known = targets.clamp(min=0)[:, None]
-        parts = [_picked(product(hidden[rows], head.T), known[rows]) for rows in _chunks(hidden, head)]
+        parts = [softmax(product(hidden[rows], head.T), known[rows])[0] for rows in _chunks(hidden, head)]
         return torch.cat(parts)
 
     @staticmethod
@@ -82,10 +82,6 @@ def loss_and_gradients(
         to_hidden[rows] = product(to_logits, head) * weights[rows]
         _add_product(to_head, to_logits.T, (hidden[rows] * weights[rows]).to(head.dtype))
     return -(log_probs * weights).sum(), to_hidden, to_head
-
-
-def _picked(logits: Tensor, targets: Tensor) -> Tensor:
-    return logits.log_softmax(1, dtype=wide(logits)).gather(1, targets)
 
 
 def picked_and_softmax(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -98,3 +98,9 @@ def test_the_manual_names_every_setting():
         for name in kind.model_fields
     }
     assert {name for name in names if not re.search(rf"[`.]{name}`", manual)} == set()
+
+
+@pytest.mark.parametrize("stage", ["dpo", "ppo", "grpo"])
+def test_fp8_is_refused_where_a_reference_would_run_without_it(stage):
+    with pytest.raises(UsageError, match="leave out fp8"):
+        load_settings(stage, None, {"fp8": True})
