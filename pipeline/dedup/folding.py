@@ -23,7 +23,7 @@ _ACCENTED = [*range(0xC0, 0x500), *range(0x1E00, 0x2000)]  # Latin, Greek and Cy
 
 def _lower_case(classes: np.ndarray) -> np.ndarray:
     table = np.arange(len(classes), dtype=np.int32)
-    capitals = np.flatnonzero(classes & unicode.UPPER)
+    capitals = [*np.flatnonzero(classes & unicode.UPPER), *_ACCENTED]  # ǅ and ᾈ are title case, not upper
     table[capitals] = [ord(chr(point).lower()[0]) for point in capitals]
     return table
 

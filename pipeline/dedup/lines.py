@@ -23,6 +23,7 @@ class LineDedupSettings(Settings):
 
 class LineDedup(CorpusStage[LineDedupSettings]):
     name = "line_dedup"
+    version = 2
     settings_type = LineDedupSettings
     reasons = (
         Reason("only_repeated_lines", "every line is in many other documents", setting="max_occurrences"),

@@ -15,7 +15,7 @@ _HOSTILE = [
     *("\r\n", "\n\n"),
     *"\0\x01\xad\u200b\u200d\u200f\ufe0f\ufeff\ufffd\U000e0100",  # nothing to see
     *"\x7f\x80\u07ff\u0800\ud7ff\ue000\uffff\U00010000\U0010ffff",  # the ends of each length of UTF-8
-    *"aZ7.,-éßİﬁЖςΣ٣中か한ก।。😀𝐀𠀀",
+    *"aZ7.,-éßİǅﬁЖςΣ٣中か한ก।。😀𝐀𠀀",
     *"\u0301\u093e\u0e34",  # marks
 ]
 _EDGES = (

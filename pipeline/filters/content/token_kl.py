@@ -30,6 +30,7 @@ class TokenKlSettings(RuleSettings):
 
 class TokenKl(SummaryStage[TokenKlSettings]):
     name = "token_kl"
+    version = 2
     settings_type = TokenKlSettings
     reasons = (too_high(name, "outlier_tokens", "its tokens are unlike its language's", "divergence"),)
 

@@ -16,19 +16,8 @@ _FORMULA = r"\$\$[^$]+\$\$|\$(?![\0- ])[^$]+(?<![\0- ])\$(?![0-9])"
 _POLICY = "terms of use|(privacy|cookie) policy|(uses|use of|use) cookies"
 _PARTS = [
     *'aé中ก፡ \n."[]{$7٣\r\u2028\u3000。»',
-    *(
-        " a b c ",
-        " a b c.\n",
-        "[1] a b c. [2]",
-        "[12]",
-        "[]",
-        "[edit]",
-        "[Edit]",
-        "[citation needed]",
-        "...",
-        "$a[0]_{i}$",
-        "$$",
-    ),
+    *(" a b c ", " a b c.\n", "...", "$a[0]_{i}$", "$$"),
+    *("[1] a b c. [2]", "[12]", "[]", "[edit]", "[Edit]", "[citation needed]"),
     *("JavaScript", "java[1]script", "Lorem Ipsum", "Terms of USE", "use cookies", "Privacy policy"),
 ]
 

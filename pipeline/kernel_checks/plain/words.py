@@ -16,7 +16,7 @@ _EDGE = rf"()\[\]{{}}<>,:;!?#&*_–—…·¡¿،؛؟۔।、。！，：；？�
 _LEADING = regex.compile(rf"\.\.+|\+(?!\d)|(?!['’]s$)[{_EDGE}%=§\p{{Sc}}]")
 _TRAILING = regex.compile(
     rf"(?r)[{_EDGE}]|\.\.+|(?<=\d)(?:[+%\p{{Sc}}]|\L<units>)|['’][sS]|(?<=\p{{L}})\L<contractions>"
-    rf"|(?<=\p{{Lu}}\p{{Lu}}|[\p{{Ll}}\p{{Lo}}\p{{M}}\d{_EDGE}%+-])\.",
+    rf"|(?<=\p{{Lu}}\p{{Lu}}|[^\P{{L}}\p{{Lu}}]|[\p{{M}}\d{_EDGE}%+-])\.",
     units=_UNITS,
     contractions=[entry.replace("'", apostrophe) for entry in _CONTRACTIONS for apostrophe in "'’"],
 )

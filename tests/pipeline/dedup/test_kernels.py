@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 
 from core.hashing import scramble
-from pipeline.dedup.folding import word_folding
+from pipeline.dedup.folding import line_folding, word_folding
 from pipeline.dedup.kernels import hash_words
 from pipeline.dedup.minhash import MinHash, MinHashSettings
 from pipeline.kernel_checks.plain.dedup import plain_hash
@@ -18,6 +18,11 @@ def test_words_lose_their_case_accents_and_marks_and_numbers_their_value():
     for fold_numbers, numbers in ((False, "1 09 ٣ x7"), (True, "0 x0")):
         expected = f"ab en ж कि 中 文ी {numbers}".split()
         assert kernel_words(text, fold_numbers) == [plain_hash(map(ord, word)) for word in expected]
+
+
+def test_lines_lose_their_case_in_every_script():
+    letters = [letter for letter in map(chr, range(0x20000)) if not letter.isspace()]
+    assert [letter for letter in letters if line_folding()[ord(letter)] != ord(letter.lower()[0])] == []
 
 
 def test_vowel_marks_stay_and_accents_go():
