@@ -62,16 +62,16 @@ class Referee:
         """The prices of the variants that suit the call and pass it."""
         try:
             proven, on_real_shape = self._prove_at_some_size(call)
-            if not on_real_shape:
+            if not on_real_shape:  # or the real shape would get a kernel for any size, unlike in training
                 self._forget_compilations()
             case = self.rules.case(call)
-            most = self.rules.allowance
-            if call.cost.fits(Cost(TIMES_THE_PROOFS_VALUES * most.values, most.flops)):
-                proven.append(self.op.reference)
-            proven = [variant for variant in self._entrants(case) if variant in proven]
+            entrants = self._entrants(case)
             if not on_real_shape:
-                self._compare_at_real_shape(call, case, proven)
-            return self._time(call, case, proven)
+                entrants = [each for each in entrants if each in proven or each is not self.op.reference]
+                for name in (each.name for each in entrants if each not in proven):
+                    self.notes.append(f"{name} suits no smaller call, so it is only compared at {call}")
+                self._compare_at_real_shape(call, case, entrants)
+            return self._time(call, case, entrants)
         except Exception as error:  # of the reference, or in making the arguments
             self.notes.append(f"{call} could not be tried ({rejection_for(error).reason})")
             for name, entry in self.entries.items():
@@ -116,18 +116,19 @@ class Referee:
             defaults_answers = answers if variant is default else defaults_answers
             del answers
 
-    def _compare_at_real_shape(self, call: Call, case: Case, proven: list[Variant]) -> None:
-        """With the reference in the call's own type or, if that would be too slow, with the default."""
-        yardstick, name = None, ""
-        for variant in sorted(proven, key=lambda variant: variant.name != REFERENCE):
-            self.rules.beat()
-            with self._rejecting(variant):
-                if yardstick is None and variant.name == REFERENCE:
-                    yardstick, name = case.answers(variant.run), "the reference"
-                    continue
-                self._note(variant, compare_roughly(case, variant, yardstick, name), call)
-                if yardstick is None and len(proven) > 1 and not self._is_out(variant):
-                    yardstick, name = case.answers(variant.run), variant.name
+    def _compare_at_real_shape(self, call: Call, case: Case, variants: list[Variant]) -> None:
+        """With each other. The reference is slow and large, so it judges only a dispute or a lone variant."""
+        most = self.rules.allowance
+        is_cheap = call.cost.fits(Cost(TIMES_THE_PROOFS_VALUES * most.values, most.flops))
+        alone = len(variants) == 1 and is_cheap and variants[0] is not self.op.reference
+        found = {} if alone else compare_roughly(case, variants, self.rules.beat)
+        if alone or any(entry.verdict == "wrong" for entry in found.values()):
+            rivals = [variant for variant in variants if variant is not self.op.reference]
+            judged = compare_roughly(case, [self.op.reference, *rivals], self.rules.beat)
+            del judged[REFERENCE]
+            found |= judged
+        for name, entry in found.items():
+            self._note(self.op.variants[name], entry, call)
 
     def _time(self, call: Call, case: Case, variants: list[Variant]) -> dict[str, Price]:
         watch = Stopwatch(case, self.rules.device, self._rejecting, self.rules.beat)
@@ -144,6 +145,8 @@ class Referee:
             self.entries[REFERENCE] = Entry(verdict="proven")
         names = [name for name, entry in self.entries.items() if entry.verdict == "proven"]
         totals = timing.totals(names, [(call.count, found) for call, found in prices])
+        if not all(REFERENCE in found for _, found in prices):  # it was too costly for some call
+            totals = {name: total for name, total in totals.items() if name != REFERENCE or name == names[0]}
         for name, total in totals.items():
             self.entries[name].seconds = total.seconds
         order = timing.ranked(self.op, totals, self._compiles) if totals and self._is_ranked else []

@@ -1,6 +1,7 @@
 """Whether a variant is right on one case: by float64, by the default, and by its own earlier answers."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -52,23 +53,38 @@ def _by_repeats(same: bool, answers: Answers) -> Entry:
     return Entry(verdict="proven", reason="" if same else LAST_BITS)
 
 
-def compare_roughly(case: Case, variant: Variant, yardstick: Answers | None, name: str) -> Entry:
-    """Where there is no float64 answer, half the digits must agree with another kernel's.
+def compare_roughly(case: Case, variants: Sequence[Variant], beat: Callable[[], None]) -> dict[str, Entry]:
+    """Where there is no float64 answer, half the digits must agree with those of the first that has any.
 
     That finds what only a large call shows, such as an index that overflows.
     """
     dtype = next(value.dtype for value in case.arguments if isinstance(value, Tensor))
-    allowed = math.sqrt(torch.finfo(variant.rounds_to or dtype).eps)
-    for part, answer in case.answers(variant.run).items():
-        if not answer.isfinite().all():
-            return Entry(verdict="wrong", reason=f"{part}: not finite at the real shape")
-        if yardstick is None:
+    yardstick: Answers = {}
+    entries, first = {}, ""
+    for variant in variants:
+        beat()
+        try:
+            answers = case.answers(variant.run)
+            fault = _rough_fault(answers, yardstick, first, variant.rounds_to or dtype)
+        except Exception as error:
+            entries[variant.name] = rejection_for(error)
             continue
-        error, size = (_norm(values) for values in (answer - yardstick[part], yardstick[part]))
-        if error > allowed * size:
-            off = f"off by {error:.3g} from {name}'s, whose norm is {size:.3g}"
-            return Entry(verdict="wrong", reason=f"{part}: at the real shape, {off}")
-    return Entry(verdict="proven")
+        entries[variant.name] = Entry(verdict="wrong" if fault else "proven", reason=fault)
+        if not (yardstick or fault or variant.rounds_to):
+            yardstick, first = answers, variant.name
+        del answers
+    return entries
+
+
+def _rough_fault(answers: Answers, yardstick: Answers, name: str, dtype: torch.dtype) -> str:
+    for part, answer in answers.items():
+        if not answer.isfinite().all():
+            return f"{part}: not finite at the real shape"
+        if yardstick:
+            error, size = _norm(answer - yardstick[part]), _norm(yardstick[part])
+            if error > math.sqrt(torch.finfo(dtype).eps) * size:
+                return f"{part}: at the real shape, {error:.3g} away from {name}'s, whose norm is {size:.3g}"
+    return ""
 
 
 def _norm(values: Tensor) -> float:

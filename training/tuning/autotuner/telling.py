@@ -20,7 +20,9 @@ def warnings(kernels: Kernels, settings: Operations) -> Iterator[str]:
     """All that a user would not expect."""
     for op, contest in kernels.ops.items():
         for name, entry in contest.with_verdict(*REJECTIONS).items():
-            instead = "Nothing can take its place" if name == contest.winner else f"The choice is {contest.winner}"
+            instead = (
+                "Nothing can take its place" if name == contest.winner else f"The choice is {contest.winner}"
+            )
             rejected = f"Rejected {op} ({name}) as {entry.verdict}: {entry.reason}. {instead}."
             yield f"{rejected} {entry.diagnosis}".strip()
         if contest.with_verdict("unproven"):

@@ -1,5 +1,6 @@
 """Tune a workload's ops: reuse what is known, hold the other contests, and agree with the other ranks."""
 
+import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -105,6 +106,8 @@ class Tuner:
         if on_gpu:  # or training would report the float64 reference's peak as its own
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(self.device)
+        elif trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)  # glibc would keep what was freed, and training's large tensors would come on top
 
 
 def orders_of(kernels: Kernels) -> Orders:

@@ -96,13 +96,22 @@ def test_the_documents_of_a_call_expose_a_wrong_mask(fault):
     assert result.entries[fault].verdict == "wrong" and result.winner == "sdpa"
 
 
+def wraps_around(gate, up):
+    return RIGHT(gate, up[:, torch.arange(up.shape[1]) % 256])
+
+
+@pytest.mark.parametrize("offered", [[], [Variant("good", RIGHT)]], ids=["alone", "disputed"])
+def test_the_reference_judges_a_default_that_is_wrong_only_at_the_real_shape(offered):
+    allowance = Cost(LONG.cost.values // 3, 10**12)
+    result = held(*offered, default=wraps_around, made=[LONG], allowance=allowance)
+    assert list(result.with_verdict("wrong")) == ["usual"]
+    assert set(result.order) == {"reference", *(variant.name for variant in offered)}
+
+
 @pytest.mark.parametrize("limit", ["allowance", "error"])
 def test_float64_takes_fewer_tokens_and_a_fault_of_the_real_shape_is_still_found(limit):
     def too_large(gate):
         return gate.dtype == torch.float64 and gate.numel() > 256 * 8
-
-    def wraps_around(gate, up):
-        return RIGHT(gate, up[:, torch.arange(up.shape[1]) % 256])
 
     error = AssertionError() if limit == "allowance" else torch.OutOfMemoryError()
     result = held(
@@ -113,6 +122,12 @@ def test_float64_takes_fewer_tokens_and_a_fault_of_the_real_shape_is_still_found
     )
     assert result.notes == [f"float64 could afford only rows=1, time=256 of {LONG}"]
     assert "at the real shape" in result.entries["narrow index"].reason and result.winner == "usual"
+
+
+def test_a_variant_that_suits_only_the_real_shape_is_still_compared():
+    large = Variant("large", wraps_around, lambda gate, _: gate.shape[1] > 256)
+    result = held(large, made=[LONG], allowance=Cost(3 * 256 * 8, 10**12))
+    assert result.entries["large"].verdict == "wrong"
 
 
 def test_a_variant_without_room_at_the_real_shape_is_out():
