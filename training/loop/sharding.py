@@ -17,7 +17,7 @@ from training.parallel.block import shared_compute
 from training.parallel.group import Group
 from training.parallel.layout import Layout
 from training.parallel.matrices import split_weights, with_plain_weights
-from training.parallel.team import Team
+from training.parallel.team import ALONE, Team
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -27,14 +27,12 @@ def sharded_model(shape: Shape, settings: Operations, world: World) -> Llama:
     with torch.device("meta"):
         model = Llama(shape)
     layout = Layout.of(settings, world.size)
-    model.team = _team(layout, world)
-    sizes = {"replicate": layout.copies, "shard": layout.shards, "tensor": layout.tensor}
-    sizes = {name: size for name, size in sizes.items() if size > 1 or name == "shard"}
-    mesh = _mesh(world, **sizes)
+    mesh = _mesh(world, "shard", replicate=layout.copies, shard=layout.shards, tensor=layout.tensor)
+    model.team = _team(layout, world, Group.of(mesh["tensor"]) if layout.tensor > 1 else ALONE)
     if layout.tensor > 1:
         split_weights(model, mesh["tensor"])
         model.forward = with_plain_weights(model.forward, model, model.team.tensor)  # type: ignore[method-assign]
-        mesh = mesh[tuple(sizes)[:-1]]
+        mesh = mesh["replicate", "shard"] if layout.copies > 1 else mesh["shard"]
     # Casting a block's inputs would round RoPE's tables too.
     policy = MixedPrecisionPolicy(DTYPES[settings.precision], torch.float32, cast_forward_inputs=False)
     # A lone GPU keeps its narrow copies, which spares it a second cast. A CPU would gain no time by that.
@@ -63,13 +61,18 @@ def _compute(block: Any, team: Team, settings: Operations) -> Any:
     return recomputed(with_plain_weights(compiled(compute), block, team.tensor))
 
 
-def _team(layout: Layout, world: World) -> Team:
-    if layout.team == 1:
-        return Team()
-    members = _mesh(world, teams=layout.teams, members=layout.team)["members"]
-    mesh = _mesh(world, teams=layout.teams, context=layout.context, tensor=layout.tensor)
-    return Team(Group.of(members), Group.of(mesh["tensor"]), Group.of(mesh["context"]))
+def _team(layout: Layout, world: World, tensor: Group) -> Team:
+    """Each group has threads and buffers of its own, so none is made twice."""
+    if layout.context == 1:
+        return Team(tensor, tensor, ALONE)
+    members = Group.of(_mesh(world, "members", teams=layout.teams, members=layout.team)["members"])
+    if layout.tensor == 1:
+        return Team(members, ALONE, members)
+    mesh = _mesh(world, "context", teams=layout.teams, context=layout.context, tensor=layout.tensor)
+    return Team(members, tensor, Group.of(mesh["context"]))
 
 
-def _mesh(world: World, **sizes: int) -> DeviceMesh:
-    return init_device_mesh(world.device.type, tuple(sizes.values()), mesh_dim_names=tuple(sizes))
+def _mesh(world: World, needed: str, **sizes: int) -> DeviceMesh:
+    """Any other dimension of one rank is left out."""
+    kept = {name: size for name, size in sizes.items() if size > 1 or name == needed}
+    return init_device_mesh(world.device.type, tuple(kept.values()), mesh_dim_names=tuple(kept))

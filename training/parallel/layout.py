@@ -59,7 +59,7 @@ class Layout:
         if (most := math.gcd(shape.kv_heads, shape.ffn_width)) % self.tensor:
             raise UsageError(
                 f"tensor_ranks ({self.tensor}) must divide the model's kv_heads ({shape.kv_heads}) and "
-                f"ffn_width ({shape.ffn_width}). Choose {_divisors(most)}, and leave the rest to context_ranks."
+                f"ffn_width ({shape.ffn_width}). Choose {_divisors(most)}; context_ranks can split further."
             )
         if shape.heads % self.team:
             raise UsageError(

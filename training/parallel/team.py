@@ -7,14 +7,16 @@ from torch.nn.functional import pad
 
 from training.parallel.group import Group
 
+ALONE = Group()
+
 
 @dataclass(frozen=True)
 class Team:
     """The default is one rank alone."""
 
-    members: Group = Group()
-    tensor: Group = Group()  # whose runs are neighbours
-    context: Group = Group()
+    members: Group = ALONE
+    tensor: Group = ALONE  # whose runs are neighbours
+    context: Group = ALONE
 
     def own(self, whole: Tensor, padding: int = 0) -> Tensor:
         """This rank's run of (rows, time), as one row. Alone, a rank keeps the rows as they are."""
