@@ -45,7 +45,7 @@ class _Array(np.ndarray):
             return item
         return _Record(item) if isinstance(item, np.void) else item.item()
 
-    def __setitem__(self, index: Any, value: Any) -> None:  # type: ignore[override]
+    def __setitem__(self, index: Any, value: Any) -> None:
         super().__setitem__(index, value.fields if isinstance(value, _Record) else value)
 
 

@@ -61,8 +61,8 @@ def _pieces(case: Case) -> list[tuple]:
 def _plain_pieces(row: Row) -> tuple[list[int], int]:
     entries = [divmod(pieces._characters().item(ord(character)), 1 << 24) for character in row.text]
     sizes: Counter[int] = Counter()
-    for (script, _), character in zip(entries, row.text, strict=True):
-        sizes[script] += len(character.encode())
+    for (script, _), letter in zip(entries, row.text, strict=True):
+        sizes[script] += len(letter.encode())
     main = max(range(len(SCRIPTS)), key=sizes.__getitem__)
     roles = "".join(
         "m" if script == main else "c" if script == len(SCRIPTS) else "q" for script, _ in entries

@@ -48,7 +48,7 @@ def _script_tables() -> tuple[np.ndarray, np.ndarray]:
 def _main_script(row: Row) -> int:
     said: Counter[int] = Counter()
     for letter, count in Counter(filter(str.isalpha, row.text if row.chosen else "")).items():
-        script = next((n for n, (first, _, last) in enumerate(_SCRIPTS, 1) if first <= letter <= last), 0)
+        script = next((n for n, span in enumerate(_SCRIPTS, 1) if span[0] <= letter <= span[-1]), 0)
         said[script] += count * latin_length(letter)
     return max(range(len(_SCRIPTS) + 1), key=said.__getitem__)
 
