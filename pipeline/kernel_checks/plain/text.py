@@ -79,7 +79,7 @@ CHECKS = [
     ),
     Check(
         "opt_out.mentions_a_signal",
-        each_row(lambda row: signals._mentions_a_signal(row.data)),
+        each_row(lambda row: signals._mentions_a_signal(row.data.copy())),  # writable, as in a run
         each_row(lambda row: bool(re.search(rb"(?is)[^a-z](noai[^a-z]|tdm-.)", row.text.encode()))),
         [*" @[`{AZz\r", "noai", " NoAI", "noa", "tdm-", " TDM", "x" * 31],
     ),
