@@ -1,12 +1,13 @@
 """Now and then, compare a step with the same step by the ops' references, and stop on silent corruption."""
 
 import dataclasses
+import math
 import random
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from core.errors import RunError
 from training.accounts.kernels import FAULTS_FOLDER
@@ -14,7 +15,6 @@ from training.data.batch import Batch
 from training.launch.job import WORK_FOLDER, Job
 from training.loop.state import RunState
 from training.loop.trainer import Gradient, Trainer
-from training.ops.catalogue import OPS
 from training.tuning.autotuner.proof import rejection_for
 from training.tuning.rechecking import verdicts
 from training.tuning.rechecking.opinion import Audit, Corruption, Take, compiler_is_wrong, wrong_kernel
@@ -22,8 +22,9 @@ from training.tuning.rechecking.replay import Replay, traced
 from training.tuning.rechecking.sketch import Gap, Sketch
 
 # A wider gap gets a second opinion. docs/kernel-faults.md has the gaps that rounding makes.
-TOLERANCES = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.15}
-TOLERANCE_IF_COARSE = 0.5  # with FP8, or with experts in 16 bits, where some tokens are routed otherwise
+TOLERANCES = {"fp32": 1e-4, "fp16": 0.01, "bf16": 0.04}
+TIMES_THE_LAST = 2  # so that a run with more rounding, as from FP8 or experts, is not always doubted
+WIDEST_TOLERANCE = 0.75
 TIMES_THE_REPEATS = 3
 
 
@@ -45,6 +46,7 @@ class Recheck:
 
     def __post_init__(self) -> None:
         settings, self._every = self.job.settings, self.job.settings.recheck_every
+        self._tolerance = TOLERANCES[settings.precision]
         sizes = f"{self.job.ranks}-{settings.micro_batch_tokens}-{settings.activation_checkpointing}"
         self._no_room = self.job.out / WORK_FOLDER / f"recheck-out-of-memory-{sizes}"
         if self._every and self.trainer.world.from_leader(self._no_room.exists()):
@@ -66,19 +68,16 @@ class Recheck:
             before, gradient = time.perf_counter(), take()
             started += time.perf_counter() - before
         if reference:
-            replay.scale, first = gradient.scale, Take(replay.sketch(gradient), trace)
-            gap, details = first.sketch.gap_to(reference), {}
-            if gap.size > self._tolerance():
-                gradient, details = self._second_opinion(state, replay, first, reference, gap)
-            state.rechecked, seconds = state.step, time.perf_counter() - started
-            self.event("rechecked", None, step=state.step, gap=gap.size, seconds=seconds, **details)
+            replay.fitting_scale, first = gradient.scale, Take(replay.sketch(gradient), trace)
+            gap, details, passed = first.sketch.gap_to(reference), {}, True
+            if gap.size > min(max(self._tolerance, TIMES_THE_LAST * state.recheck_gap), WIDEST_TOLERANCE):
+                gradient, passed = self._second_opinion(state, replay, first, reference, gap)
+                details["second_opinion"] = gap.part
+            if passed:
+                state.rechecked, state.recheck_gap = state.step, gap.size
+                seconds = time.perf_counter() - started
+                self.event("rechecked", None, step=state.step, gap=gap.size, seconds=seconds, **details)
         return gradient, time.perf_counter() - started
-
-    def _tolerance(self) -> float:
-        precision = self.job.settings.precision
-        has_fp8 = any(variant.rounds_to for op in OPS.values() for variant in op.order)
-        is_coarse = has_fp8 or (self.job.shape.experts and precision != "fp32")
-        return TOLERANCE_IF_COARSE if is_coarse else TOLERANCES[precision]
 
     def _reference(self, replay: Replay) -> Sketch | None:
         try:
@@ -91,9 +90,7 @@ class Recheck:
             cause, why = "out of memory", verdicts.NO_ROOM
         if cause == "out of memory":
             self._recover()
-        self.event(
-            "not rechecked", f"Step {replay.step:,} is not rechecked. {why}", step=replay.step, cause=cause
-        )
+        self._give_up(replay.step, cause, why)
         return None
 
     def _recover(self) -> None:
@@ -108,13 +105,13 @@ class Recheck:
 
     def _second_opinion(
         self, state: RunState, replay: Replay, first: Take, reference: Sketch, gap: Gap
-    ) -> tuple[Gradient, dict[str, Any]]:
-        """It ends on the real step, so that the update is the one that the run would have made."""
-        job, trainer, audit = self.job, self.trainer, Audit(self.trainer.beat)
+    ) -> tuple[Gradient, bool]:
+        """With whether the step has passed. It ends on the real step, whose gradients the update needs."""
+        job, trainer, audit = self.job, self.trainer, Audit(self._tolerance / 4, self.trainer.beat)
         replay.uncompiled(audit)
         if found := wrong_kernel(trainer, audit, job.out / FAULTS_FOLDER):
             self._stop(state, gap, found)
-        if job.settings.compile and compiler_is_wrong(replay, self._tolerance()):
+        if job.settings.compile and compiler_is_wrong(replay, self._tolerance):
             self._stop(state, gap, verdicts.of_the_compiler(job, trainer))
         second_reference = replay.by_references() or reference
         with traced(trainer) as trace:
@@ -122,18 +119,16 @@ class Recheck:
         second = Take(replay.sketch(gradient), trace)
         drift = max(first.sketch.gap_to(second.sketch), reference.gap_to(second_reference))
         again = second.sketch.gap_to(second_reference)
-        if drift.size > self._tolerance() / 2 and gap.size > TIMES_THE_REPEATS * again.size:
+        if drift.size > self._tolerance / 2 and gap.size > TIMES_THE_REPEATS * again.size:
             self._stop(state, gap, verdicts.of_the_hardware(*first.differing_ranks(second)))
-        unjudged = sum(trainer.world.gather(audit.unjudged))
-        if unjudged:
-            why = f"In it {gap}, and {unjudged:,} calls could not be judged. {verdicts.NO_ROOM}"
-            self.event(
-                "not rechecked",
-                f"Step {state.step:,} is in doubt. {why}",
-                step=state.step,
-                cause="out of memory",
-            )
-        return gradient, {"second_opinion": gap.part}
+        if unjudged := sum(trainer.world.gather(audit.unjudged)):
+            self._give_up(state.step, "out of memory", f"In it {gap}. {verdicts.NO_ROOM}")
+        elif gap.size == math.inf:  # the guard will skip it
+            self._give_up(state.step, "not finite", f"In it {gap}, though no kernel is wrong.")
+        return gradient, not unjudged and gap.size < math.inf
+
+    def _give_up(self, step: int, cause: str, why: str) -> None:
+        self.event("not rechecked", f"Step {step:,} is not rechecked. {why}", step=step, cause=cause)
 
     def _stop(self, state: RunState, gap: Gap, found: Corruption) -> NoReturn:
         details = dataclasses.asdict(found) | {
@@ -144,6 +139,6 @@ class Recheck:
         self.event("corruption", None, step=state.step, **details)
         way_out = verdicts.way_out(self.job, self.trainer.world, found)
         raise RunError(
-            f"Silent corruption at step {state.step:,}: against the references, {gap}. {found.finding} "
-            f"The step was not applied. {verdicts.damage(self.job, state.rechecked)} {way_out}"
+            f"Silent corruption at step {state.step:,}, which was not applied: {gap}.\n"
+            f"{found.finding}\n{verdicts.damage(self.job, state.rechecked)} {way_out}"
         )

@@ -21,6 +21,7 @@ class RunState(pydantic.BaseModel):
     useful_seconds: float = 0
     averaged: int = 0  # sets of weights in the running average
     rechecked: int = 0  # the last step that passed a recheck
+    recheck_gap: float = 0  # its distance from the references
     dropped: list[tuple[int, int]] = []  # first and last steps that rollbacks leave out
     answers: dict[str, int] = {}  # in PPO and GRPO, by fate
     baseline: dict[str, float] = {}  # there too: how the first weights did on held-out data

@@ -60,7 +60,7 @@ def test_one_step_in_each_stretch_is_sampled_at_a_place_that_the_seed_decides():
 )
 def test_it_changes_no_bit_of_a_run_even_with_a_second_opinion(data, tmp_path, monkeypatch, changes, doubted):
     if doubted:
-        monkeypatch.setattr(recheck, "TOLERANCE_IF_COARSE", 0)
+        monkeypatch.setattr(recheck, "WIDEST_TOLERANCE", 0)
     outs = tmp_path / "without", tmp_path / "with"
     for every, out in enumerate(outs):
         runs.train_here(job_for(data, out, recheck_every=every, **changes))
@@ -94,7 +94,7 @@ def test_a_kernel_that_goes_wrong_later_stops_the_run_and_is_then_left_out(data,
     late_by, job = [], job_for(data, tmp_path, tune=True, checkpoint_every=1)
     monkeypatch.setitem(swiglu.variants, "library", late)
     monkeypatch.setattr(Trainer, "update", lambda *arguments: (update(*arguments), late_by.append(1)))
-    with pytest.raises(RunError, match=r"at step 2: .*On rank 0, swiglu \(library\) is wrong") as error:
+    with pytest.raises(RunError, match=r"at step 2, .*\nOn rank 0, swiglu \(library\) is wrong") as error:
         runs.train_here(job)
     assert "Step 1 was the last to pass" in str(error.value) and "now rejects" in str(error.value)
     assert late_by == checkpoint_steps(tmp_path) == runs.metrics(tmp_path, "step") == [1]
@@ -106,6 +106,12 @@ def test_a_kernel_that_goes_wrong_later_stops_the_run_and_is_then_left_out(data,
     assert [event["step"] for event in runs.events(tmp_path, "rechecked")] == [1, 2, 3]
 
 
+def test_a_gap_that_was_explained_is_not_doubted_again(data, tmp_path, monkeypatch):
+    monkeypatch.setitem(recheck.TOLERANCES, "bf16", 1e-4)
+    runs.train_here(job_for(data, tmp_path, precision="bf16", steps=2))
+    assert ["second_opinion" in event for event in runs.events(tmp_path, "rechecked")] == [True, False]
+
+
 def test_one_flipped_bit_in_a_gradient_is_laid_to_the_hardware(data, tmp_path, monkeypatch):
     gradient = Run._gradient
 
@@ -115,7 +121,7 @@ def test_one_flipped_bit_in_a_gradient_is_laid_to_the_hardware(data, tmp_path, m
         return result
 
     monkeypatch.setattr(Run, "_gradient", flipping)
-    with pytest.raises(RunError, match=r"up_proj.weight is off.*did not repeat.*gradients of rank 0"):
+    with pytest.raises(RunError, match=r"up_proj.weight is off.*\nIt did not repeat.*gradients of rank 0"):
         runs.train_here(job_for(data, tmp_path))
 
 
@@ -127,12 +133,12 @@ def test_miscompiled_blocks_stop_the_run_and_sound_ones_pass_a_second_opinion(da
     torch.compiler.reset()
     with monkeypatch.context() as patch:
         patch.setattr(torch, "compile", partial(torch_compile, backend="eager"))
-        patch.setitem(recheck.TOLERANCES, "fp32", 0)
+        patch.setattr(recheck, "WIDEST_TOLERANCE", 0)
         runs.train_here(job_for(data, tmp_path / "sound", **changes))
     assert "second_opinion" in runs.events(tmp_path / "sound", "rechecked")[0]
 
     monkeypatch.setattr(torch, "compile", partial(torch_compile, backend=faults.tanh_for_sigmoid))
-    with pytest.raises(RunError, match=r"compiled blocks are wrong.*Fusion is at fault.*compile=false"):
+    with pytest.raises(RunError, match=r"compiled blocks are wrong.*Fusion is at fault.*\n.*compile=false"):
         runs.train_here(job_for(data, tmp_path / "wrong", **changes))
     with pytest.raises(SystemExit, match=r"block \(compiled\) is wrong"):
         runpy.run_path(runs.events(tmp_path / "wrong", "corruption")[0]["script"])

@@ -35,7 +35,7 @@ class Diagnosis:
     script: Path | None = None  # None if it could not be written, and the findings say why
 
     def __str__(self) -> str:
-        within = "" if self.op == self.case.op.name else f", within a {self.case.op.name}"
+        within = "" if self.op == self.case.op.name else f", within the {self.case.op.name}"
         verdict = f"is wrong {pass_of(self.mismatch)}: {self.mismatch}" if self.mismatch else "is in doubt"
         script = [f"To see it: python {self.script}"] if self.script else []
         return " ".join([f"{self.op} ({self.variant.name}{within}) {verdict}.", *self.findings, *script])
@@ -69,7 +69,7 @@ def _diagnose(case: Case, variant: Variant, beat: Callable[[], None]) -> Diagnos
     probe, span = Probe(beat, RUNS_IF_FITFUL if fitful else 1), None
     eager = dataclasses.replace(variant, run=variant.unfused or variant.run, unfused=None)
     if fusion := bool(variant.unfused and not probe(oracle, eager)):
-        span, text = narrowest_span(oracle, variant, probe)
+        span, text = narrowest_span(oracle, variant, wrong[0], probe)
         findings += ["Fusion is at fault: the same code is right without the compiler.", text]
     else:
         if variant.unfused:

@@ -29,18 +29,20 @@ class Span:
     op: str | None  # of ours, where the fault lies within one
 
 
-def narrowest_span(oracle: Oracle, variant: Variant, probe: Probe) -> tuple[Span | None, str]:
+def narrowest_span(oracle: Oracle, variant: Variant, seen: Mismatch, probe: Probe) -> tuple[Span | None, str]:
     """With the finding in words. Each trial is of the whole variant, so that one oracle judges all."""
     dissection = Dissection()
 
     def trial(start: int, stop: int, observed: bool = False) -> Mismatch | None:
         with dissection.compiling(range(start, stop), observed):
-            return probe(oracle, variant)
+            found = probe(oracle, variant)
+        # A backend that cannot take a span raises, and that is another matter than a wrong answer.
+        return found if found and (found.part == "run") == (seen.part == "run") else None
 
     if trial(0, 0):
-        return None, "It is wrong even if its graph is run eagerly, so the fault lies in tracing."
+        return None, "It is wrong even if its graphs are run eagerly, so the fault is not the backend's."
     nodes = dissection.operations
-    if not (mismatch := trial(0, len(nodes))):
+    if not trial(0, len(nodes)):
         return None, "Taking its graph apart hides the fault, so no narrower span can be named."
     stop = _bisect(len(nodes), 0, lambda stop: trial(0, stop))
     start = _bisect(0, stop, lambda start: trial(start, stop))
@@ -60,10 +62,12 @@ def narrowest_span(oracle: Oracle, variant: Variant, probe: Probe) -> tuple[Span
     elif wrong:
         text += f"The first result in it to diverge is that of {_placed(wrong)}."
     else:
-        where = "its backward kernel" if is_backward(mismatch) else "no one of them"
+        where = "its backward kernel" if is_backward(seen) else "no one of them"
         text += f"All results inside it are right to rounding, so the fault lies in {where}."
     owners = {_owner(node) for node in ([wrong] if wrong else nodes[start:stop])} - {None}
-    return Span(names, wrong and _name(wrong), hidden, owners.pop() if len(owners) == 1 else None), text
+    return Span(
+        names, _name(wrong) if wrong else None, hidden, owners.pop() if len(owners) == 1 else None
+    ), text
 
 
 def _bisect(wrong: int, right: int, trial: Callable[[int], Mismatch | None]) -> int:

@@ -9,6 +9,7 @@ from unittest import mock
 import torch
 from torch import Tensor, fx
 from torch._dynamo import eval_frame
+from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.utils._pytree import tree_leaves
 
 Backend = Callable[[fx.GraphModule, list[Any]], Callable[..., Any]]
@@ -60,6 +61,7 @@ class Dissection:
 
     def _capture(self, module: fx.GraphModule, _examples: list[Any]) -> Callable[..., Any]:
         backend = self._backend
+        _inline_checkpoints(module)
 
         def run(*inputs: Any) -> Any:
             key = module, tuple(value.shape if isinstance(value, Tensor) else value for value in inputs)
@@ -70,6 +72,22 @@ class Dissection:
             return self._graphs[key].run_with(self._span, self.sightings if self._observed else None, inputs)
 
         return run
+
+
+def _inline_checkpoints(module: fx.GraphModule) -> None:
+    """Or a recomputed block would be one operation."""
+    graph = module.graph
+    for call in graph.find_nodes(op="call_function", target=tag_activation_checkpoint):
+        body = getattr(module, call.args[0].target)
+        for held in body.graph.find_nodes(op="get_attr"):
+            setattr(module, held.target, getattr(body, held.target))
+        inputs = dict(zip(body.graph.find_nodes(op="placeholder"), call.args[1:], strict=True))
+        with graph.inserting_before(call):
+            results: Any = graph.graph_copy(body.graph, inputs)
+        for picked in list(call.users):
+            picked.replace_all_uses_with(results[picked.args[1]])
+            graph.erase_node(picked)
+        graph.erase_node(call)
 
 
 class _Graph(fx.Interpreter):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from training.ops.catalogue import OPS
 from training.ops.op import Variant
 from training.tuning.case import Case
 from training.tuning.fuzzing.programs import Program
@@ -48,8 +49,8 @@ print(f"{{op.name}} ({{variant.name}}) agrees with its float64 reference.")
 def write_script(case: Case, variant: Variant, folder: Path, summary: str, runs: int) -> Path:
     source = Source()
     lines = (f"    {source.of(value, name)},{_remark(value)}" for name, value in case.named().items())
-    # A program makes its variants itself.
-    own_variant = isinstance(case.op, Program) and case.op.variants.get(variant.name) is variant
+    comes_with_op = isinstance(case.op, Program) or (case.op.name not in OPS and variant in case.op.defaults)
+    own_variant = comes_with_op and case.op.variants.get(variant.name) is variant
     text = _SCRIPT.format(
         summary=textwrap.fill(summary.replace("\\", "/").replace('"', "'"), 105),
         version=torch.__version__,

@@ -71,7 +71,7 @@ class Shrinking:
 def sizes(case: Case) -> str:
     """Of its first tensor, and how many values all hold."""
     tensors = [value for value in case.arguments if isinstance(value, Tensor)]
-    return f"{list(tensors[0].shape)} ({sum(map(Tensor.numel, tensors)):,} values in all)"
+    return f"{list(tensors[0].shape)} (all tensors: {sum(map(Tensor.numel, tensors)):,})"
 
 
 def _others(case: Case, variant: Variant) -> dict[str, Variant]:

@@ -1,10 +1,10 @@
 """Spell a live object as a Python expression, so that a script can make it again with no pickled code."""
 
 import dataclasses
-import functools
 import inspect
 import math
 import sys
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -22,6 +22,7 @@ from training.tuning.fuzzing.programs import Program
 from training.tuning.isolation.graphs import backend_in
 from training.tuning.isolation.steps import backend_of
 
+LONGEST_LIST = 80  # characters on one line
 DEEPEST = 4  # steps from a module's name to a kernel in one of its tables
 
 
@@ -40,7 +41,7 @@ class Source:
         """The folders that a fresh process needs on its path."""
         modules = filter(_is_not_installed, (sys.modules[name] for name in self._imports))
         depths = ((each, each.__name__.count(".") + hasattr(each, "__path__")) for each in modules)
-        return sorted({str(Path(each.__file__).resolve().parents[depth]) for each, depth in depths})
+        return sorted({str(Path(str(each.__file__)).resolve().parents[depth]) for each, depth in depths})
 
     def of(self, value: Any, name: str = "tensor") -> str:
         match value:
@@ -62,7 +63,7 @@ class Source:
                 items = ", ".join(self.of(item, name) for item in value)
                 return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
             case dict():
-                return f"{{{', '.join(f'{self.of(key)}: {self.of(item)}' for key, item in value.items())}}}"
+                return _listed("{}", [f"{self.of(key)}: {self.of(item)}" for key, item in value.items()])
         return self._catalogued(value) or self._named(value) or self._built(value)
 
     def _catalogued(self, value: Any) -> str | None:
@@ -76,9 +77,9 @@ class Source:
     def _named(self, value: Any) -> str | None:
         module, path = getattr(value, "__module__", None), getattr(value, "__qualname__", "")
         if module in sys.modules and module != "__main__" and path:
-            found = functools.reduce(
-                lambda at, name: getattr(at, name, None), path.split("."), sys.modules[module]
-            )
+            found: Any = sys.modules[module]
+            for name in path.split("."):
+                found = getattr(found, name, None)
             if found is value or (inspect.ismethod(value) and found == value):
                 return self._imported(module, path)
         return None
@@ -106,16 +107,15 @@ class Source:
             wrapper = backend_in(inspect.getclosurevars(value).nonlocals["self"].callback)
             name = wrapper.compiler_name
             backend = name if name in torch.compiler.list_backends(()) else wrapper.compiler_fn
-            options = self._arguments(value.__wrapped__, backend=backend, dynamic=wrapper.dynamic)  # type: ignore[attr-defined]
-            return f"torch.compile({options})"
+            return self._call(
+                torch.compile, vars(value)["__wrapped__"], backend=backend, dynamic=wrapper.dynamic
+            )
         raise LookupError(f"{getattr(value, '__qualname__', type(value).__name__)} has no name in any module")
 
     def _call(self, function: Any, /, *arguments: Any, **options: Any) -> str:
-        return f"{self.of(function)}({self._arguments(*arguments, **options)})"
-
-    def _arguments(self, /, *arguments: Any, **options: Any) -> str:
         named = (f"{name}={self.of(value, name)}" for name, value in options.items())
-        return ", ".join([*map(self.of, arguments), *named])
+        name = "torch.compile" if function is torch.compile else self.of(function)
+        return name + _listed("()", [*map(self.of, arguments), *named])
 
     def _imported(self, module: str, path: str) -> str:
         name = path.replace("[", ".").partition(".")[0]
@@ -124,6 +124,13 @@ class Source:
             return f"{self._imported('importlib', 'import_module')}({module!r}).{path}"
         self._imports[module].add(name)
         return path
+
+
+def _listed(brackets: str, items: list[str]) -> str:
+    inside = ", ".join(items)
+    if len(inside) > LONGEST_LIST:
+        inside = "\n" + textwrap.indent("".join(f"{item},\n" for item in items), "    ")
+    return brackets[0] + inside + brackets[1]
 
 
 def _is_ours(variant: Variant) -> bool:
@@ -138,8 +145,11 @@ def _is_not_installed(module: Any) -> bool:
 
 def _places_of(wanted: Any) -> Iterator[tuple[str, str]]:
     """Each module and path that lead to it, the shortest first."""
-    modules = {name: each for name, each in list(sys.modules.items()) if _is_not_installed(each)}
-    modules.pop("__main__", None)
+    modules = {
+        name: each
+        for name, each in list(sys.modules.items())
+        if _is_not_installed(each) and each.__name__ != "__main__"
+    }
     level = [
         (module, name, value)
         for module in modules

@@ -15,9 +15,9 @@ from torch import Tensor
 
 from training.loop.sharding import DTYPES
 from training.loop.trainer import Trainer
-from training.ops.op import Op, Variant
+from training.ops.op import Op, Variant, wide
 from training.tuning.autotuner.proof import rejection_for, summary
-from training.tuning.case import Case
+from training.tuning.case import Case, Overwritten
 from training.tuning.isolation import isolate
 from training.tuning.isolation.calls import case_of
 from training.tuning.oracle import Mismatch, Oracle
@@ -46,12 +46,12 @@ def named(ranks: list[int]) -> str:
 
 
 class Audit:
-    """Judges each op's live calls by float64, until one is wrong."""
+    """Judges each op's live calls, until one is wrong by float64 and by a share that matters."""
 
-    def __init__(self, beat: Callable[[], None]) -> None:
+    def __init__(self, share: float, beat: Callable[[], None]) -> None:
         self.wrong: tuple[Case, Variant, Mismatch] | None = None
         self.unjudged = 0  # calls for which there was no memory
-        self._beat = beat
+        self._share, self._beat = share, beat
 
     def __call__(self, op: Op, arguments: tuple[Any, ...]) -> None:
         variant = op.chosen_for(*arguments)
@@ -65,7 +65,7 @@ class Audit:
                 torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved),
                 torch.compiler.set_stance("default"),
             ):
-                mismatch = Oracle(case).check(variant)
+                mismatch = None if self._is_near(case, variant) else Oracle(case).check(variant)
         except (RuntimeError, MemoryError) as error:
             if rejection_for(error).verdict != "out of memory":
                 raise
@@ -74,6 +74,20 @@ class Audit:
             self.unjudged += 1
         elif mismatch:
             self.wrong = case, variant, mismatch
+
+    def _is_near(self, case: Case, variant: Variant) -> bool:
+        """To the reference in the call's own type, which costs far less than float64."""
+        share = torch.finfo(variant.rounds_to).eps if variant.rounds_to else self._share
+        try:
+            found = case.guarded_answers(variant.run)
+        except Overwritten:
+            return False
+        plain = case.answers(case.op.reference.run)
+        return all(_norm(found[part] - plain[part]) <= share * _norm(plain[part]) for part in plain)
+
+
+def _norm(values: Tensor) -> float:
+    return float(torch.linalg.vector_norm(values, dtype=wide(values)))
 
 
 def wrong_kernel(trainer: Trainer, audit: Audit, folder: Path) -> Corruption | None:
@@ -89,7 +103,7 @@ def wrong_kernel(trainer: Trainer, audit: Audit, folder: Path) -> Corruption | N
         with suppress(Exception):  # the run must stop whatever becomes of the isolator
             diagnosis = isolate(case, variant, folder, beat)
             finding = str(diagnosis) if diagnosis.mismatch else f"{finding} {diagnosis}"
-            script = diagnosis.script and str(diagnosis.script)
+            script = str(diagnosis.script) if diagnosis.script else None
         return Corruption(
             "kernel", f"On {named(ranks)}, {finding}", ranks, case.op.name, variant.name, script
         )
@@ -121,7 +135,7 @@ def compiler_is_wrong(replay: Replay, tolerance: float) -> bool:
             compiled, eager = replay.sketch(replay.really()), replay.uncompiled()
             with shaken(trainer, 2 * rounding, SHAKEN_STEPS):
                 noise = replay.uncompiled().gap_to(eager).size
-        if not compiled.gap_to(eager).size > max(tolerance / 2, TIMES_THE_UNCOMPILED * noise):
+        if not compiled.gap_to(eager).size > max(tolerance, TIMES_THE_UNCOMPILED * noise):
             return False
     return True
 

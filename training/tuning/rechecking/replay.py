@@ -30,7 +30,8 @@ class Replay:
     trainer: Trainer
     batches: Sequence[Batch]
     step: int
-    scale: float
+    scale: float  # of the loss, for the references
+    fitting_scale: float = 1  # at which the real step was taken
     _layer: int = 0
     _going_back: bool = False
 
@@ -38,7 +39,7 @@ class Replay:
         return Sketch.of(self.trainer, gradient, self.step)
 
     def really(self) -> Gradient:
-        return self.trainer.backward(self.batches, self.scale)
+        return self.trainer.backward(self.batches, self.fitting_scale)
 
     def by_references(self) -> Sketch | None:
         """None if it is not finite."""

@@ -50,7 +50,7 @@ def of_the_compiler(job: Job, trainer: Trainer) -> Corruption:
                     case = size.case(Draw(0, workload.dtype, trainer.world.device))
                     if Oracle(case).check(op.variants[COMPILED]):
                         found = isolate(case, op.variants[COMPILED], job.out / FAULTS_FOLDER, beat)
-                        script = found.script and str(found.script)
+                        script = str(found.script) if found.script else None
                         return Corruption("compiler", f"{finding} {found}", [], found.op, COMPILED, script)
         unseen = "A block that is compiled afresh does not show it, so there is no script."
         return Corruption("compiler", f"{finding} {unseen}", [], "block", COMPILED)

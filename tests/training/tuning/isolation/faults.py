@@ -5,7 +5,7 @@ import operator
 import os
 
 import torch
-from torch._dynamo.backends.debugging import aot_eager
+from torch.utils.checkpoint import checkpoint
 
 from training.ops.attention import attend
 from training.ops.cross_entropy import target_log_probs
@@ -92,9 +92,14 @@ def wrong_when_near(module, _inputs):
     return module
 
 
-def wrong_way_back(module, inputs):
-    for node in module.graph.find_nodes(op="call_method", target="sigmoid"):
-        with module.graph.inserting_before(node):
-            node.args = (module.graph.call_function(doubled_gradient, node.args),)
-    module.recompile()
-    return aot_eager(module, inputs)
+def recomputed_swiglu(gate, up):
+    return checkpoint(swiglu.reference.run, gate, up, use_reentrant=False)
+
+
+def wrong_way_back(module, _inputs):
+    for part in module.modules():
+        for node in part.graph.find_nodes(op="call_method", target="sigmoid"):
+            with part.graph.inserting_before(node):
+                node.args = (part.graph.call_function(doubled_gradient, node.args),)
+        part.recompile()
+    return module

@@ -163,6 +163,7 @@ def test_it_says_whether_observing_hides_the_fault(draw, tmp_path, backend, hidd
     assert_script_fails(found)
 
 
-def test_a_miscompiled_gradient_is_traced_to_its_operation(draw, tmp_path):
-    found = isolate(draw.swiglu(1, 1), compiled(swiglu, faults.wrong_way_back), tmp_path)
+def test_a_miscompiled_gradient_is_traced_to_its_operation_even_if_that_is_recomputed(draw, tmp_path):
+    fused = torch.compile(faults.recomputed_swiglu, backend=faults.wrong_way_back)
+    found = isolate(draw.swiglu(1, 1), Variant("compiled", fused, unfused=swiglu.reference.run), tmp_path)
     assert found.span.first_wrong == "sigmoid" and "backward pass: gradient of gate" in str(found)
