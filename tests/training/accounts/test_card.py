@@ -54,6 +54,11 @@ def record(*stages):
     return TrainingRecord(crawlmill_version="0.1.0", stages=list(stages))
 
 
+def test_the_card_names_the_kernels_of_tuned_stages_only():
+    card = model_card(record(stage(kernels={"attention": "varlen", "rope": "triton"}), stage("sft", CHATS)))
+    assert "- Pretraining's kernels: attention varlen, rope triton." in card and "SFT's kernels" not in card
+
+
 def test_the_card_accounts_for_every_stage():
     card = model_card(record(stage(), stage("sft", CHATS, "CPU", 10, base_model="/home/private/model")))
     for expected in [
