@@ -55,7 +55,11 @@ class Draw:
         targets[self._normal(rows, time) > 1.5] = IGNORED
         targets[0, 0], targets[-1, -1] = 0, vocabulary - 1
         head = self.values(vocabulary, width, scale=width**-0.5)
-        return Case(op, (self.tokens(rows, time, width, large=_PAST_EXP), head, targets), self.seed)
+        hidden = self.tokens(rows, time, width, large=2)
+        if time >= 4:  # sure and right: a huge loss would drown the others, or send a kernel down a rare path
+            sure = hidden.detach()[-1, -2].mul_(_PAST_EXP)
+            targets[-1, -2] = (head.detach() @ sure).argmax()
+        return Case(op, (hidden, head, targets), self.seed)
 
     def grouped_product(self, group_rows: Sequence[int], inputs: int, outputs: int) -> Case:
         weights = self.values(len(group_rows), outputs, inputs, scale=inputs**-0.5)

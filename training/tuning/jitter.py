@@ -16,7 +16,6 @@ _WIDE_ROUNDINGS = 64  # which another order of summing, or an approximate exp, m
 _SIGNS_AT_ONCE = 1_000_003  # a prime, so that their period fits no shape
 _LARGEST_LOGIT = 1000  # that counts: a mask may put one at -3e38
 _aten = torch.ops.aten
-_STORED = (_aten.mm.default, _aten.bmm.default, _aten.addmm.default, _aten._log_softmax_backward_data.default)
 
 
 def rounding_of(dtype: torch.dtype) -> float:
@@ -30,7 +29,9 @@ def jittered_answers(case: Case, dtype: torch.dtype, seed: int) -> Answers:
     shaken = case.with_floats(lambda values: jitter.stored(values, dtype))
     gradients = torch.float8_e5m2 if dtype.itemsize == 1 else dtype  # FP8 gives them range, not digits
     with jitter:
-        return shaken.answers(case.op.reference.run, lambda output: jitter.stored(case.upstream(output), gradients))
+        return shaken.answers(
+            case.op.reference.run, lambda output: jitter.stored(case.upstream(output), gradients)
+        )
 
 
 class _Jitter(TorchDispatchMode):
@@ -46,11 +47,16 @@ class _Jitter(TorchDispatchMode):
             limits = torch.finfo(dtype)
             step = copy.abs().amax() * (limits.tiny * limits.eps / limits.max)
             copy += self._drawn(step.expand_as(copy).clone())
-        return self._shake(copy, rounding_of(dtype))
+        least = torch.finfo(values.dtype).min  # a mask's way to say "hidden", which nothing rounds
+        return self._shake(copy, rounding_of(dtype)).masked_fill_(values == least, least)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (_aten.mm.default, _aten.bmm.default):
+            # Equal terms all round one way in a long sum. Another factor in each run draws that way anew.
+            factor = 1.07 + 0.11 * self._seed
+            return self._shake(func(args[0] * factor, args[1]).div_(factor), rounding_of(self._dtype))
         result = func(*args, **(kwargs or {}))
-        if func in _STORED:
+        if func is _aten._log_softmax_backward_data.default:
             self._shake(result, rounding_of(self._dtype))
         elif func is _aten.rsqrt.default:
             self._shake(result, rounding_of(result.dtype))

@@ -37,12 +37,14 @@ class Mismatch:
 class Oracle:
     def __init__(self, case: Case) -> None:
         self.case, reference = case, case.op.reference.run
+        floats = [v for v in case.arguments if isinstance(v, Tensor) and v.is_floating_point()]
+        # Float32 holds the float64 answers far more finely than they are judged, in half the memory.
+        self._truth = {
+            part: truth.to(wide(floats[0])) for part, truth in case.widened().answers(reference).items()
+        }
         plain = case.answers(reference)
         self._types = {part: answer.dtype for part, answer in plain.items()}
-        self._truth = case.widened().answers(reference)
-        self._truth = {part: truth.to(wide(plain[part])) for part, truth in self._truth.items()}
         self._overflows = {part for part, answer in plain.items() if not answer.isfinite().all()}
-        floats = [v for v in case.arguments if isinstance(v, Tensor) and v.is_floating_point()]
         self._dtype = min([*(v.dtype for v in floats), *self._types.values()], key=lambda t: t.itemsize)
         # What underflows on the way may then be multiplied by an argument.
         largest = max([1.0, *(float(v.detach().abs().amax()) for v in floats if v.requires_grad)])
@@ -109,10 +111,11 @@ class Oracle:
                     place = start + int(broken.flatten().nonzero()[0])
                     return math.inf, f"not finite: {_at(place, answer, expected)}"
                 errors.masked_fill_(~(found.isfinite() & wanted.isfinite()), 0).nan_to_num_()
-            bias += float(errors.mul(exact.sign().nan_to_num_()).sum())
-            total += float(errors.abs_().sum())
-            counted += int(errors.logical_or(exact).count_nonzero())
-            if float(errors.amax()) > worst:
+            signs = exact.sign().where(exact.abs() > unit, 0)  # what has cancelled away is in no average
+            outward = errors * signs
+            bias, total = bias + float(outward.sum()), total + float(outward.abs_().sum())
+            counted += int(signs.count_nonzero())
+            if float(errors.abs_().amax()) > worst:
                 worst, index = float(errors.amax()), int(errors.argmax())
                 place, allowed = start + index, MOST_UNITS * float(unit.flatten()[index])
             start += found.numel()
@@ -120,7 +123,7 @@ class Oracle:
             return worst / MOST_UNITS, f"{_at(place, answer, expected)}; rounding explains {allowed:.2g}"
         chance = CHANCE / math.sqrt(max(1, counted // _width(answer)))
         leaning = abs(bias) / counted / (MOST_UNITS_OF_BIAS + chance)
-        spread = total / max(counted, 1) / (MOST_UNITS_ON_AVERAGE + chance)
+        spread = total / counted / (MOST_UNITS_ON_AVERAGE + chance)
         how = "off" if spread > leaning else "too large" if bias > 0 else "too small"
         excess = max(leaning, spread)
         if excess <= 1:

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
-from training.ops import chunked_head
+from training.ops import chunked_head, tiled_head
 from training.ops.attention import before_ampere
 from training.ops.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
 from training.ops.op import Op
@@ -117,6 +117,8 @@ def _head(op: Op, dice: _Dice) -> Case:
     if dice.chance(0.02):  # more than one chunk
         vocabulary = chunked_head.LOGITS_AT_ONCE["cpu"] // (2 * chunked_head.FEWEST_ROWS) + 1
         return dice.head(op, 1, chunked_head.FEWEST_ROWS + dice.size(5), dice.size(3), vocabulary)
+    if dice.chance(0.05):  # more than one tile each way
+        return dice.head(op, 1, tiled_head.ROWS * 9 // 8, dice.size(9), tiled_head.WORDS + dice.size(20))
     case = dice.head(op, dice.size(3), dice.size(40), dice.size(40), dice.size(600))
     if dice.chance(0.1):
         case.arguments[2].fill_(IGNORED)

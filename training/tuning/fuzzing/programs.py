@@ -9,6 +9,7 @@ from random import Random
 from typing import Any
 
 import torch
+from torch._functorch import config as autograd_config
 
 from training.ops.attention import Documents
 from training.ops.catalogue import OPS
@@ -95,4 +96,10 @@ def _defined(source: str, ops: dict[str, Any]) -> Kernel:
 
 def _compiled(eager: Kernel, backend: Backend) -> Kernel:
     """Not before it is called: most programs are only run eagerly."""
-    return lambda *arguments: torch.compile(eager, backend=backend)(*arguments)
+
+    def run(*arguments: Any) -> torch.Tensor:
+        # Torch 2.13 reads freed memory as it caches a graph that returns two views of one product.
+        with autograd_config.patch(enable_autograd_cache=False):
+            return torch.compile(eager, backend=backend)(*arguments)
+
+    return run
