@@ -57,6 +57,9 @@ def _compute(block: Any, team: Team, settings: Operations) -> Any:
     compute = partial(shared_compute, block, team) if team.members.size > 1 else block.compute
     if team.tensor.size == 1:
         return compiled(recomputed(compute))
+    if settings.compile and settings.activation_checkpointing:
+        # Both computations must pick the same of several graphs that fit (PyTorch's issue 166926).
+        torch._C._dynamo.eval_frame._set_lru_cache(False)  # type: ignore[attr-defined]
     # The second computation needs plain weights too, and the compiler never meets a DTensor.
     return recomputed(with_plain_weights(compiled(compute), block, team.tensor))
 
