@@ -42,6 +42,7 @@ class Oracle:
         self._truth = {
             part: truth.to(wide(floats[0])) for part, truth in case.widened().answers(reference).items()
         }
+        self._different_rows = {part: _different_rows(truth) for part, truth in self._truth.items()}
         plain = case.answers(reference)
         self._types = {part: answer.dtype for part, answer in plain.items()}
         self._overflows = {part for part, answer in plain.items() if not answer.isfinite().all()}
@@ -78,7 +79,7 @@ class Oracle:
                 return Mismatch(part, f"is {_kind(answer.dtype, answer.shape)}, not {_kind(*wanted)}")
             while True:
                 units, runs = self._jittered.get(dtype, (self._own, 0))
-                excess, reason = self._compare(part, answer, units[part], against and against[part])
+                excess, reason = self._compare(part, answer, units[part], against[part] if against else None)
                 if excess <= 1:
                     break
                 if excess == math.inf or runs >= (FEWEST_RUNS if excess > _HOPELESS else MOST_RUNS):
@@ -121,7 +122,7 @@ class Oracle:
             start += found.numel()
         if worst > MOST_UNITS:
             return worst / MOST_UNITS, f"{_at(place, answer, expected)}; rounding explains {allowed:.2g}"
-        chance = CHANCE / math.sqrt(max(1, counted // _width(answer)))
+        chance = CHANCE / math.sqrt(max(1, min(counted // _width(answer), self._different_rows[part])))
         leaning = abs(bias) / counted / (MOST_UNITS_OF_BIAS + chance)
         spread = total / counted / (MOST_UNITS_ON_AVERAGE + chance)
         how = "off" if spread > leaning else "too large" if bias > 0 else "too small"
@@ -130,6 +131,13 @@ class Oracle:
             return excess, ""
         reason = f"{how} throughout, by {excess:.1f} times what rounding explains"
         return excess, f"{reason}; at worst {_at(place, answer, expected)}"
+
+
+def _different_rows(truth: Tensor) -> float:
+    """In effect. Equal rows round alike, so their errors do not average out. Rows of zeros have none."""
+    sums = truth.sum(-1).flatten()
+    copies = sums[sums != 0].unique(return_counts=True)[1]
+    return int(copies.sum()) ** 2 / max(1, int(copies.square().sum()))
 
 
 def _width(values: Tensor) -> int:
