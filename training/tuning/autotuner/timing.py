@@ -3,12 +3,13 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from training.ops.op import Op, Variant
 from training.tuning.case import Case
@@ -38,12 +39,14 @@ class Stopwatch:
     def prices(self, variants: Sequence[Variant], carefully: bool) -> dict[str, Price]:
         """In turns, so that a change in the machine's speed hits all. The least counts, as noise adds."""
         times: dict[str, list[float]] = defaultdict(list)
+        kept: dict[str, float] = {}
         racing = list(variants)
         for done in range(1, 1 + (MOST_ROUNDS if carefully else FEWEST_ROUNDS)):
             for variant in racing:
                 with self.guard(variant):
-                    seconds = self._seconds(variant)
-                    times[variant.name].append(seconds)
+                    price = self._price(variant, weigh=done == 1)  # so the first round is a little slow
+                    times[variant.name].append(price.seconds)
+                    kept.setdefault(variant.name, price.kept)
             racing = [variant for variant in racing if len(times.get(variant.name, ())) == done]
             if done <= FEWEST_ROUNDS:  # all ranks beat equally often, or one would seem to lag
                 self.beat()
@@ -51,38 +54,30 @@ class Stopwatch:
                 best = min(min(times[variant.name]) for variant in racing)
                 limit = max(HOPELESS * best, NOISE)  # the default stays, so that no hiccup unseats it
                 racing[1:] = [variant for variant in racing[1:] if min(times[variant.name]) <= limit]
-                if len(racing) < 2 or (best > LONG_ROUND and done > FEWEST_ROUNDS):
+                if len(racing) < 2 or best > LONG_ROUND:
                     break
-        prices = {}
-        for variant in variants:
-            with self.guard(variant):
-                if variant.name in times:
-                    kept = self._kept(variant) if carefully and len(variants) > 1 else 0
-                    prices[variant.name] = Price(min(times[variant.name]), kept)
-        return prices
+        return {name: Price(min(seconds), kept[name]) for name, seconds in times.items()}
 
-    def _seconds(self, variant: Variant) -> float:
+    def _price(self, variant: Variant, weigh: bool) -> Price:
         arguments, wait = self.case.arguments, torch.get_device_module(self.device).synchronize
         wanted = [each for each in arguments if isinstance(each, Tensor) and each.requires_grad]
-        wait()
-        started = time.perf_counter()
-        output = variant.run(*arguments)
-        if self._upstream is None:  # which spoils one time of the first round
-            self._upstream = self.case.upstream(output)
-        torch.autograd.grad(output, wanted, self._upstream, allow_unused=True)
-        wait()
-        return time.perf_counter() - started
-
-    def _kept(self, variant: Variant) -> int:
         held = {}  # by address, which cannot be used again while we hold it
 
         def note(saved: Tensor) -> Tensor:
             held[saved.untyped_storage().data_ptr()] = saved.untyped_storage()
             return saved.detach()
 
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda saved: saved):
-            variant.run(*self.case.arguments)
-        return sum(storage.nbytes() for storage in held.values())
+        wait()
+        started = time.perf_counter()
+        with saved_tensors_hooks(note, lambda saved: saved) if weigh else nullcontext():
+            output = variant.run(*arguments)
+        kept = sum(storage.nbytes() for storage in held.values())
+        held.clear()
+        if self._upstream is None:
+            self._upstream = self.case.upstream(output)
+        torch.autograd.grad(output, wanted, self._upstream, allow_unused=True)
+        wait()
+        return Price(time.perf_counter() - started, kept)
 
 
 def totals(names: Sequence[str], calls: Sequence[tuple[float, Mapping[str, Price]]]) -> dict[str, Price]:

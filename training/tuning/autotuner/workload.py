@@ -23,7 +23,7 @@ HEAD_OPS = {
 }
 BYTES_OF_A_VALUE = 48  # in a proof: itself and its gradient in float64, and several answers in its own type
 SHARE_OF_MEMORY = 0.75
-MOST_FLOPS = {"cpu": 10**12, "cuda": 5 * 10**13}  # of one float64 reference: under a minute
+MOST_FLOPS = {"cpu": 3 * 10**11, "cuda": 5 * 10**13}  # of one float64 reference: under a minute
 
 
 @dataclass(frozen=True)
