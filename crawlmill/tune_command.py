@@ -47,13 +47,13 @@ def tune(options: Namespace) -> None:
     from training.launch.inputs import local_path
     from training.tuning.autotuner.tuner import Tuner
     from training.tuning.survey import survey
-    from training.tuning.without_data import planned_workload, threads_of_a_rank
+    from training.tuning.without_data import planned_workload
 
     check_is_folder(out := local_path(options.out, "--out"))
     preset = options.preset or (DEFAULT_PRESET if options.model is None else None)
     settings, hardware = load_settings(options.stage, preset, overrides_of(options)), Hardware.detect()
     workload = planned_workload(settings, options.model, options.ranks, hardware, options.offline)
-    torch.set_num_threads(threads_of_a_rank(hardware, workload.ranks))
+    torch.set_num_threads(hardware.threads_of_a_rank(workload.ranks))
     say(_described(workload))
 
     device = torch.device(hardware.kind)

@@ -46,7 +46,7 @@ class Operations(Settings):
         "auto", description="of the arithmetic; auto is bf16 on a GPU (fp16 before Ampere) and fp32 on a CPU"
     )
     micro_batch_tokens: Count | None = Field(
-        None, description="tokens in one pass of a rank; null fits memory"
+        None, description="tokens in one pass of a rank, or of a team; null fits memory"
     )
     activation_checkpointing: bool = Field(False, description="recompute each block in the backward pass")
     compile: bool | None = Field(None, description="use torch.compile; null does for pretraining on a GPU")

@@ -22,6 +22,7 @@ from core.training_folder import (
     DataSource,
     TrainingOutline,
 )
+from training.accounts.kernels import KERNELS_FILE
 from training.accounts.record import FORMAT_VERSION, MODEL_FOLDER, read_versioned
 from training.config.presets import to_yaml
 from training.launch.job import Job
@@ -34,6 +35,7 @@ OVERWRITTEN = (
     METRICS_FILE,
     EVENTS_FILE,
     RECORD_FILE,
+    KERNELS_FILE,
     MODEL_FOLDER,
     CHECKPOINTS_FOLDER,
 )

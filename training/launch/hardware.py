@@ -23,6 +23,11 @@ class Hardware:
         """How many of a run's ranks draw on `memory`."""
         return (self.node_ranks or ranks) if self.kind == "cpu" else 1
 
+    def threads_of_a_rank(self, ranks: int) -> int:
+        share = self.count // ranks if self.kind == "cpu" else 1
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, min(share, int(limit)) if limit.isdecimal() else share)
+
     @classmethod
     def detect(cls) -> Self:
         import torch

@@ -1,7 +1,6 @@
 """A run that has passed its preflight: all that a rank needs."""
 
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,9 +64,7 @@ class Job:
     @property
     def threads(self) -> int:
         """Of each rank."""
-        share = self.hardware.count // self.ranks if self.hardware.kind == "cpu" else 1
-        limit = os.environ.get("OMP_NUM_THREADS", "")
-        return max(1, min(share, int(limit)) if limit.isdecimal() else share)
+        return self.hardware.threads_of_a_rank(self.ranks)
 
     def finished_record(self) -> TrainingRecord | None:
         """The preflight has checked that whatever the folder holds is this run's."""

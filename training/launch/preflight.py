@@ -42,7 +42,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class _Base:
+class Base:
     """The model that a stage starts from."""
 
     name: str
@@ -57,14 +57,14 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
     out, data = local_path(str(request.out), "--out"), local_path(str(request.data), "--data")
     ranks = ranks_on(hardware, request.ranks)
     layout = Layout.of(request.settings, ranks)
-    settings = _resolved(request.settings, hardware)
+    settings = resolved_for(request.settings, hardware)
     check_trackers(settings.trackers)
-    base = _base(request, start_from)
+    base = base_model(request, start_from)
     with ExitStack() as stack:
         if isinstance(settings, PretrainSettings):
             inputs = token_inputs(data, settings, base.tokenizer if base else None, request.yes)
             tokenizer = base.tokenizer if base else Tokenizer.load(data / "tokenizer", offline=True)
-            shape = _same_shape(settings.model, base) if base else settings.model
+            shape = same_shape(settings.model, base) if base else settings.model
         else:
             assert isinstance(settings, ChatSettings)
             if base is None:
@@ -127,7 +127,7 @@ def ranks_on(hardware: Hardware, asked: int | None) -> int:
     return ranks
 
 
-def _resolved(settings: TrainSettings, hardware: Hardware) -> TrainSettings:
+def resolved_for(settings: TrainSettings, hardware: Hardware) -> TrainSettings:
     on_gpu, chosen = hardware.kind == "cuda", dict[str, Any]()
     if settings.precision == "auto":
         chosen["precision"] = "fp32" if not on_gpu else "bf16" if hardware.has_bf16 else "fp16"
@@ -136,10 +136,10 @@ def _resolved(settings: TrainSettings, hardware: Hardware) -> TrainSettings:
     return settings.model_copy(update=chosen)
 
 
-def _base(request: Request, earlier: Job | None) -> _Base | None:
+def base_model(request: Request, earlier: Job | None) -> Base | None:
     if earlier:
         folder = earlier.model_folder
-        return _Base(str(folder), folder, earlier.final_shape, earlier.tokenizer, earlier.fingerprint)
+        return Base(str(folder), folder, earlier.final_shape, earlier.tokenizer, earlier.fingerprint)
     if request.model is None:
         return None
     folder = locate_model(str(request.model), request.offline)
@@ -149,10 +149,10 @@ def _base(request: Request, earlier: Job | None) -> _Base | None:
     found = model_fingerprint(folder)
     if record and record.stages[-1].model_fingerprint == found:
         found = record.stages[-1].fingerprint  # by which the flow knew it before it was trained
-    return _Base(str(request.model), folder, shape, Tokenizer.load(folder, offline=True), found)
+    return Base(str(request.model), folder, shape, Tokenizer.load(folder, offline=True), found)
 
 
-def _same_shape(asked: Shape | None, base: _Base) -> Shape:
+def same_shape(asked: Shape | None, base: Base) -> Shape:
     for name in sorted(asked.model_fields_set - {"vocab_size", "context"} if asked else ()):
         if getattr(asked, name) != getattr(base.shape, name):
             raise UsageError(
@@ -168,7 +168,7 @@ def _grown(shape: Shape, tokenizer: Tokenizer, inputs: Inputs) -> Shape:
     return shape.fitting(tokenizer.vocab_size).model_copy(update={"context": context})
 
 
-def _identity(settings: TrainSettings, inputs: Inputs, base: _Base | None) -> dict[str, Any]:
+def _identity(settings: TrainSettings, inputs: Inputs, base: Base | None) -> dict[str, Any]:
     """Data and models count by content, so they may move between attempts."""
     left_out = dict.fromkeys((*Operations.model_fields, "max_bad_rows", "pretrain_data"), True)
     values = settings.model_dump(mode="json", exclude=left_out | SAMPLING_OPERATIONS)

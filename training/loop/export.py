@@ -14,6 +14,7 @@ from core import storage
 from core.errors import RunError
 from core.training_folder import RECORD_FILE
 from training.accounts.card import write_card
+from training.accounts.kernels import winners_in
 from training.accounts.record import StageRecord, TrainingRecord, Usage
 from training.data.sources import TokenSource
 from training.launch.job import WORK_FOLDER
@@ -91,4 +92,5 @@ def _stage_record(
         validation=validation,
         validation_by_group=by_group,
         answers=state.answers,
+        kernels=winners_in(job.out),
     )

@@ -91,21 +91,24 @@ def _reference(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
     places = torch.arange(key.shape[1], device=query.device)
     numbers = mask.numbers().view(rows, 1, time) if isinstance(mask, Documents) else None
     dense = _levelled(mask).expand(-1, -1, time, -1) if isinstance(mask, Tensor) else None
+    reach = max(mask.lengths) if isinstance(mask, Documents) else len(places)
 
     def attend_from(queries: Tensor, start: int) -> Tensor:
         span = slice(start, start + queries.shape[2])
         if dense is not None:
-            seen = dense[:, :, span]
+            near, seen = slice(None), dense[:, :, span]
         else:
-            seen = places <= places[-time:][span, None]
+            near = slice(max(0, start - reach), len(places) - time + span.stop)  # which spares a long row
+            seen = places[near] <= places[-time:][span, None]
             if numbers is not None:
-                seen = seen & (numbers[..., span, None] == numbers[..., None, :])
-        scores = (queries @ keys.mT).to(wide(query)) / math.sqrt(query.shape[-1])
+                seen = seen & (numbers[..., span, None] == numbers[..., None, near])
+        scores = (queries @ keys[:, :, near].mT).to(wide(query)) / math.sqrt(query.shape[-1])
         scores = scores + seen if seen.is_floating_point() else scores.masked_fill(~seen, -torch.inf)
         blind = scores.isneginf().all(-1, keepdim=True)
-        return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0).to(query.dtype) @ values
+        shares = scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
+        return shares.to(query.dtype) @ values[:, :, near]
 
-    step = max(1, _SCORES_AT_ONCE[query.is_cpu] // (rows * heads * key.shape[1]))
+    step = max(1, _SCORES_AT_ONCE[query.is_cpu] // (rows * heads * max(reach, min(time, 1024))))
     parts = query.transpose(1, 2).split(step, 2)
     mixed = [checkpoint(attend_from, part, n * step, use_reentrant=False) for n, part in enumerate(parts)]
     return torch.cat(mixed, 2).transpose(1, 2)

@@ -1,7 +1,5 @@
 """The workload of a run that is only planned. It follows the preflight, so that the cache fits the run."""
 
-import os
-
 from core.errors import UsageError
 from training.accounts.record import STAGE_NAMES
 from training.config.schedule import Schedule
@@ -22,10 +20,12 @@ def planned_workload(
 ) -> Workload:
     """`ranks` may exceed this machine's GPUs: one of them then stands for a cluster's."""
     ranks = ranks if ranks and ranks > 0 else preflight.ranks_on(hardware, ranks)
-    layout, settings = Layout.of(asked, ranks), preflight._resolved(asked, hardware)
-    base = preflight._base(preflight.Request(settings.stage, settings, "", "", model, offline=offline), None)
+    layout, settings = Layout.of(asked, ranks), preflight.resolved_for(asked, hardware)
+    base = preflight.base_model(
+        preflight.Request(settings.stage, settings, "", "", model, offline=offline), None
+    )
     if isinstance(settings, PretrainSettings):
-        shape = preflight._same_shape(settings.model, base) if base else settings.model
+        shape = preflight.same_shape(settings.model, base) if base else settings.model
         if shape is None:
             raise UsageError("the preset has no `model` and no `base`. Give one, or name a --model.")
         shape = shape.fitting(base.tokenizer.vocab_size if base else shape.vocab_size or ASSUMED_VOCABULARY)
@@ -45,10 +45,3 @@ def planned_workload(
     return Workload(
         shape, settings.model_copy(update={"micro_batch_tokens": tokens}), lengths, hardware, ranks
     )
-
-
-def threads_of_a_rank(hardware: Hardware, ranks: int) -> int:
-    """As `Job.threads`."""
-    share = hardware.count // ranks if hardware.kind == "cpu" else 1
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(share, int(limit)) if limit.isdecimal() else share)

@@ -72,6 +72,8 @@ def test_it_learns_and_stays_balanced(tmp_path, ranks, changes):
         "batch_tokens": 512,
         "model.experts": EXPERTS | {"balance_rate": 0.01},
     }
-    runs.supervised(runs.job_for(data, out, ranks=ranks, hardware=Hardware.detect(), **settings, **changes))
+    runs.supervised(
+        runs.job_for(data, out, ranks=ranks, hardware=Hardware.detect(), tune=False, **settings, **changes)
+    )
     last = runs.metrics(out)[-1]
     assert last["validation_loss"] < 0.5 and last["idle_experts"] == 0 and last["expert_imbalance"] < 2

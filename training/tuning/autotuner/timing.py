@@ -18,8 +18,6 @@ FEWEST_ROUNDS, MOST_ROUNDS = 2, 10
 LONG_ROUND = 1.0  # seconds, in which noise averages out
 HOPELESS, NOISE = 2, 0.01  # a variant that takes so many times the best, and so many seconds, is let go
 MARGIN = 0.9  # of the default's time, which another must get under
-# For the reference and the lesser defaults, whose temporaries are large and whose time depends on the data.
-FALLBACKS_MARGIN = 0.75
 MORE_MEMORY = 1.1  # of what the default keeps, on which the preflight's estimate rests
 
 
@@ -98,11 +96,10 @@ def ranked(op: Op, prices: Mapping[str, Price], compiling: bool) -> list[str]:
     default = next(iter(prices.values()))
 
     def beats(name: str) -> bool:
-        margin = MARGIN
-        if op.variants[name] in op.defaults:  # some break a compiled block's graph, which no time here shows
-            margin = 0 if compiling else FALLBACKS_MARGIN
+        if compiling and op.variants[name] in op.defaults:  # it may break the graph, which no time here shows
+            return False
         seconds, kept = prices[name]
-        return seconds < margin * default.seconds and kept <= MORE_MEMORY * default.kept
+        return seconds < MARGIN * default.seconds and kept <= MORE_MEMORY * default.kept
 
     better = sorted(filter(beats, prices), key=lambda name: prices[name].seconds)
     return [*better, *(name for name in prices if name not in better)]
