@@ -39,6 +39,7 @@ class _Jitter(TorchDispatchMode):
         super().__init__()
         self._dtype, self._seed = dtype, seed
         self._generators: dict[torch.device, torch.Generator] = {}
+        self._terms: dict[tuple[int, int], Tensor] = {}  # of the latest batched product of each size
 
     def stored(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """A copy, as a kernel might hold it."""
@@ -51,6 +52,10 @@ class _Jitter(TorchDispatchMode):
         return self._shake(copy, rounding_of(dtype)).masked_fill_(values == least, least)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is _aten.bmm.default:
+            left, right = args
+            terms = left.norm(dim=2) * right.square().mean((1, 2)).sqrt()[:, None]
+            self._terms[terms.numel(), right.shape[2]] = terms
         if func in (_aten.mm.default, _aten.bmm.default):
             # Equal terms all round one way in a long sum. Another factor in each run draws that way anew.
             factor = 1.07 + 0.11 * self._seed
@@ -61,15 +66,21 @@ class _Jitter(TorchDispatchMode):
         elif func is _aten.rsqrt.default:
             self._shake(result, rounding_of(result.dtype))
         elif func is _aten._softmax.default:  # FlashAttention rounds its probabilities
-            result.mul_(self._drawn(_logit_errors(args[0]).add_(rounding_of(self._dtype))).add_(1))
+            errors = _logit_errors(args[0].abs().maximum(self._uncancelled(args[0])))
+            result.mul_(self._drawn(errors.add_(rounding_of(self._dtype))).add_(1))
         elif func is _aten._log_softmax.default:
             result.add_(self._drawn(_logit_errors(args[0])))
         elif func is _aten._softmax_backward_data.default:
             # FlashAttention takes the mean that is subtracted here from its rounded output, so less cancels.
-            sizes = args[0].abs().mean(-1, keepdim=True)
+            sizes = args[0].abs().mean(-1, keepdim=True).maximum(self._uncancelled(args[0]))
             errors = self._drawn(sizes.maximum(sizes.mean()).mul_(rounding_of(self._dtype)))
             self._shake(result, rounding_of(self._dtype)).addcmul_(args[1], errors)
         return result
+
+    def _uncancelled(self, product: Tensor) -> Tensor:
+        """The size that each row of attention's scores, or of their gradient, would have but for luck."""
+        terms = self._terms.get((product.shape[:-1].numel(), product.shape[-1]))
+        return product.new_zeros(()) if terms is None else terms.view(*product.shape[:-1], 1)
 
     def _drawn(self, sizes: Tensor) -> Tensor:
         return _times(sizes, self._signs(sizes))
