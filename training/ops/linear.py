@@ -26,7 +26,9 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def suits_onednn(tensor: Tensor) -> bool:
-    return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype == torch.float32
+    """Inductor cannot lower its call."""
+    is_plain = tensor.is_cpu and tensor.dtype == torch.float32
+    return _HAS_ONEDNN and is_plain and not torch.compiler.is_compiling()
 
 
 class _Linear(torch.autograd.Function):
@@ -50,8 +52,4 @@ def _by_onednn(x: Tensor, weight: Tensor) -> Tensor:
     return _Linear.apply(x.flatten(0, -2), weight).unflatten(0, x.shape[:-1])
 
 
-linear = Op(
-    "linear",
-    _reference,
-    Variant("onednn", _by_onednn, lambda x, _: suits_onednn(x) and not torch.compiler.is_compiling()),
-)
+linear = Op("linear", _reference, Variant("onednn", _by_onednn, lambda x, _: suits_onednn(x)))

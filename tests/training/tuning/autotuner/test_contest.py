@@ -159,7 +159,7 @@ def taking(monkeypatch):
 
 
 def test_the_fastest_right_variant_wins_but_only_by_a_clear_margin(taking):
-    usual = {"default": taking(10), "reference": taking(8, RIGHT)}
+    usual = {"default": taking(10), "reference": taking(9.2)}
     wrong = Variant("wrong", taking(1, lambda gate, up: gate * up))
     assert held(wrong, Variant("close", taking(9.5)), **usual).winner == "usual"
     result = held(wrong, Variant("fast", taking(8)), Variant("fastest", taking(5)), **usual)
