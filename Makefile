@@ -50,6 +50,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-gpu: .venv/installed-dev
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU.")'
 	$(BIN)/pytest -m gpu -n 4 $(shell grep -rl --include='test_*.py' mark.gpu tests)
 
 check-gpu: test-gpu

@@ -5,6 +5,7 @@ Each contender gets a fresh process, and they take turns. docs/training-speed.md
 
 import argparse
 import dataclasses
+import math
 import multiprocessing
 import os
 import statistics
@@ -32,6 +33,7 @@ from training.launch.memory import Memory
 from training.launch.preflight import Request, preflight
 from training.loop.recheck import Recheck
 from training.loop.run import Run, Watcher
+from training.loop.sharding import DTYPES
 from training.loop.world import joined, peak_memory
 from training.tuning.before_training import tuned
 
@@ -106,19 +108,25 @@ def rechecking(job: Job, every: int) -> Job:
 
 
 def recheck_seconds(run: Run) -> float:
-    """Of the last step, taken once more."""
-    events: dict[str, dict] = {}
-    job = rechecking(run.job, 1)
-    run.recheck = Recheck(job, run.trainer, lambda name, _, **details: events.update({name: details}))
+    """Of the last step, taken once more. NaN if it could not be made."""
+    job, seconds = rechecking(run.job, 1), [math.nan]
+
+    def note(name: str, message: str | None, **details: float) -> None:
+        if name == "rechecked":
+            seconds.append(details["seconds"])
+        elif message:
+            print(message)
+
+    run.recheck = Recheck(job, run.trainer, note)
     run.take(job.schedule.step(job.schedule.steps))
-    return events["rechecked"]["seconds"]
+    return seconds[-1]
 
 
 def run_transformers(job: Job, compiled: bool = False, attention: str = "sdpa") -> Result:
     """At its quickest: a plain causal mask, fused AdamW, and batches read beforehand."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    shape, kind = job.shape, job.hardware.kind
+    shape, kind, precision = job.shape, job.hardware.kind, job.settings.precision
     config = LlamaConfig(
         vocab_size=shape.vocab_size,
         hidden_size=shape.width,
@@ -139,13 +147,14 @@ def run_transformers(job: Job, compiled: bool = False, attention: str = "sdpa") 
     pass_tokens = job.settings.micro_batch_tokens or 1
     while pass_tokens * shape.vocab_size > PEERS_LOGITS:
         pass_tokens //= 2
+        print(f"  transformers takes {pass_tokens:,} tokens a pass, to fit.", flush=True)
     share = Share(0, 1, pass_tokens)
     steps = [job.source.training(job.schedule.step(n + 1), share) for n in range(job.schedule.steps)]
     rows = [[batch.tokens.to(kind) for batch in batches] for batches in steps]
 
     def take(number: int) -> None:
         for tokens in rows[number - 1]:
-            with torch.autocast(kind, torch.bfloat16, enabled=job.settings.precision == "bf16"):
+            with torch.autocast(kind, DTYPES[precision], enabled=precision != "fp32"):
                 loss = forward(tokens, labels=tokens).loss
             (loss / len(rows[number - 1])).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)

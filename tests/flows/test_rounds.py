@@ -81,6 +81,7 @@ def test_two_rounds_resume_after_a_kill_and_raise_the_held_out_reward(prefect, c
         (["--set", "sample.rewards.rubric=Be kind."], "needs a judge"),
         (["--chats", "none.jsonl"], "none.jsonl"),
         (["--set", "dpo.sequence_length=4"], "no pair fits"),
+        (["--set", "dpo.tensor_ranks=3"], "tensor_ranks"),
         (["--out", __file__], "is a file"),
         (["--rounds", "0"], "--rounds"),
     ],

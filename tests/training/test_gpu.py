@@ -177,9 +177,25 @@ def test_a_killed_rank_restarts_and_a_gpus_checkpoint_resumes_on_two_cpu_ranks(s
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
-def test_two_gpus_follow_the_cpus_losses(start, tmp_path):
-    runs.supervised(gpu_job(start, tmp_path, ranks=2, precision="fp32", compile=False))
-    assert runs.metrics(tmp_path, "loss") == pytest.approx(start[2], abs=1e-3)
+@pytest.mark.parametrize(
+    ("changes", "tolerance"),
+    [
+        ({"precision": "fp32", "compile": False}, 1e-3),
+        ({"precision": "fp32", "compile": False, "context_ranks": 2}, 1e-3),
+        ({"tensor_ranks": 2}, 0.05),
+    ],
+    ids=["sharded", "context ranks", "tensor ranks, in bf16 and compiled"],
+)
+def test_two_gpus_follow_the_cpus_losses(start, tmp_path, changes, tolerance):
+    runs.supervised(gpu_job(start, tmp_path, ranks=2, **changes))
+    assert runs.metrics(tmp_path, "loss") == pytest.approx(start[2], abs=tolerance)
+
+
+def test_muon_in_bf16_follows_the_cpus_losses(start, tmp_path):
+    runs.train_here(gpu_job(start, tmp_path / "cpu", optimizer="muon", hardware=runs.CPU))
+    runs.supervised(gpu_job(start, tmp_path / "gpu", optimizer="muon", compile=False))
+    expected = runs.metrics(tmp_path / "cpu", "loss")
+    assert runs.metrics(tmp_path / "gpu", "loss") == pytest.approx(expected, abs=0.1)
 
 
 def test_sft_then_dpo_learn_a_known_preference(start, tmp_path):

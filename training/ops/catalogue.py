@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -57,7 +57,8 @@ def _offer_compiled() -> None:
     for op, fused in zip(_HEADS, chunked("compiled", _compiled(picked_and_softmax)), strict=True):
         op.offer(Variant("compiled", fused.run, _in_training, op.variants["chunked"].run, "compile"))
     # Unfused, the casts would cost more than FP8 saves.
-    linear.offer(Variant("fp8", _compiled(fp8.fp8_linear), fp8.suits, fp8.fp8_linear, "fp8", fp8.VALUES))
+    fused_casts = partial(fp8.fp8_linear, multiply=_compiled(fp8.aligned_linear))
+    linear.offer(Variant("fp8", fused_casts, fp8.suits, fp8.fp8_linear, "fp8", fp8.VALUES))
 
 
 def _offer_triton() -> None:

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from training.ops.op import Kernel
+
 VALUES, GRADIENTS = torch.float8_e4m3fn, torch.float8_e5m2
 _MULTIPLE = 16  # of the sizes of a product's second matrix
 _SMALLEST_SCALE = torch.finfo(torch.float32).tiny  # so that zeros are not divided by zero
@@ -30,12 +32,19 @@ def suits(x: Tensor, weight: Tensor) -> bool:
     return x.is_cuda and has_fp8() and takes(x, weight)
 
 
-def fp8_linear(x: Tensor, weight: Tensor) -> Tensor:
+def aligned_linear(rows: Tensor, weight: Tensor) -> Tensor:
+    return _Linear.apply(rows, weight)
+
+
+def fp8_linear(x: Tensor, weight: Tensor, multiply: Kernel = aligned_linear) -> Tensor:
+    """`multiply` may be compiled. It then needs one graph for each shape of weight, whatever the tokens."""
     rows = x.flatten(0, -2)
     tokens = rows.shape[0]
     if tokens % _MULTIPLE:  # the weight's gradient is a sum over them
         rows = pad(rows, (0, 0, 0, _MULTIPLE - tokens % _MULTIPLE))
-    return _Linear.apply(rows, weight)[:tokens].unflatten(0, x.shape[:-1])
+    if not torch.compiler.is_compiling():
+        torch._dynamo.maybe_mark_dynamic(rows, 0)
+    return multiply(rows, weight)[:tokens].unflatten(0, x.shape[:-1])
 
 
 class _Linear(torch.autograd.Function):

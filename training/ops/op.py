@@ -71,10 +71,6 @@ def intercepted(ops: Iterable[Op], interceptor: Kernel) -> Iterator[None]:
             op.interceptor = before
 
 
-def by_reference(op: Op, *arguments: Any) -> Tensor:
-    return op.reference.run(*arguments)
-
-
 def wide(tensor: Tensor) -> torch.dtype:
     """The type in which its sums are taken."""
     return torch.promote_types(tensor.dtype, torch.float32)

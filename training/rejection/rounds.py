@@ -26,11 +26,12 @@ from training.data.json_rows import BadRow, read_rows
 from training.launch.folder import check_is_folder
 from training.launch.hardware import Hardware
 from training.launch.inputs import local_path
-from training.launch.preflight import Request, preflight
+from training.launch.preflight import Request, preflight, ranks_on
 from training.launch.progress import outcome
 from training.launch.supervisor import supervise
 from training.loop.state import CHECKPOINTS_FOLDER
-from training.model.hub_config import locate_checked
+from training.model.hub_config import locate_checked, read_shape
+from training.parallel.layout import Layout
 from training.rejection.averaging import average
 from training.rejection.sample import CHATS_FILE, PAIRS_FILE, SampleRequest, sample
 from training.rl.grading import Judge, Rewards
@@ -115,6 +116,8 @@ class Rounds:
 
     def _check_files(self) -> None:
         model = locate_checked(self.call.model, self.call.offline)
+        for settings in self.settings.values():
+            Layout.of(settings, ranks_on(self.hardware, self.call.ranks)).check(read_shape(model))
         check_chats(self.call.model, tokenizer := Tokenizer.load(model, offline=True))
         weights = self.sampling.rewards
         # The reward model does not exist yet. All that matters here is that there will be one.

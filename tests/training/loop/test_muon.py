@@ -34,15 +34,18 @@ def test_each_singular_value_follows_the_quintic_and_zeros_stay_zeros(sizes):
     assert not found[2].any()
 
 
-def moves(world, shape, steps=STEPS):
+def moves(world, shape, steps=STEPS, **layout):
     """How far each weight went, and its last gradient."""
     changes = {"precision": "fp32", "clip_norm": 0, "optimizer": "muon", "adam_eps": 1e-4}
-    trainer = Trainer(shape, load_settings("pretrain", None, changes), next_token_loss, world)
+    trainer = Trainer(shape, load_settings("pretrain", None, changes | layout), next_token_loss, world)
     fill(trainer.model, random_rows(trainer.model, 0, world.device))
     first = {name: value.clone() for name, value in trainer.whole_weights()}
     for _ in range(steps):
         trainer.update(
-            trainer.backward([packed(each) for each in (SHORT, LONG)[world.rank :: world.size]]), LR
+            trainer.backward(
+                [packed(each) for each in (SHORT, LONG)[trainer.share.rank :: trainer.share.ranks]]
+            ),
+            LR,
         )
     gradients = {name: value.grad.full_tensor() for name, value in trainer.model.named_parameters()}
     return {name: value - first[name] for name, value in trainer.whole_weights()}, gradients
@@ -74,13 +77,18 @@ def test_steps_follow_torchs_muon_and_adamw():
         assert (found[name] - expected).norm() < 0.08 * expected.norm(), name
 
 
-def test_two_ranks_equal_one_and_each_expert_is_its_own_matrix():
+def moves_in_each_layout(world):
+    layouts = [{}, {"tensor_ranks": 2}, {"tensor_ranks": 2, "context_ranks": 2}]
+    return [moves(world, MIXTURE, **layout)[0] for layout in layouts]
+
+
+def test_four_ranks_equal_one_in_any_layout_and_each_expert_is_its_own_matrix():
     name = "layers.1.mlp.experts.up_proj.weight"
     with runs.alone() as world:
         expected, _ = moves(world, MIXTURE)
         moved, gradients = moves(world, MIXTURE, steps=1)
 
-    for found, _ in runs.on_ranks(2, moves, MIXTURE):
+    for found in runs.on_ranks(4, moves_in_each_layout)[-1]:
         torch.testing.assert_close(found, expected, atol=2e-5, rtol=0)
     decay = 0.1 * runs.plain_model(MIXTURE).get_parameter(name)
     alone = torch.cat([orthogonalised(part[None])[0] for part in gradients[name].chunk(3)])

@@ -51,3 +51,13 @@ def test_chats_of_many_lengths_and_sampling_between_them_take_few_compilations(m
         with torch.no_grad():
             op(torch.ones(time - 4, 1, 8), weight, 1e-5)
     assert counter.frame_count == 2  # for the first length, and for any
+
+
+def test_fp8_outside_a_compiled_block_takes_one_compilation_for_each_shape_of_weight():
+    counter = CompileCounterWithBackend("eager")
+    multiply = torch.compile(fp8.aligned_linear, backend=counter)
+    weights = [torch.nn.Parameter(torch.ones(sizes)) for sizes in ((16, 32), (32, 16))]
+    for time in (21, 48, 45, 32, 50):
+        for weight in weights:
+            fp8.fp8_linear(torch.ones(1, time, weight.shape[1], requires_grad=True), weight, multiply)
+    assert counter.frame_count == len(weights)
