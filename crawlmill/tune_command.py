@@ -46,7 +46,7 @@ def tune(options: Namespace) -> None:
     from training.launch.hardware import Hardware
     from training.launch.inputs import local_path
     from training.tuning.autotuner.tuner import Tuner
-    from training.tuning.survey import survey
+    from training.tuning.survey import ban_silent_faults, survey
     from training.tuning.without_data import planned_workload
 
     check_is_folder(out := local_path(options.out, "--out"))
@@ -62,14 +62,15 @@ def tune(options: Namespace) -> None:
     tuner.diagnose(kernels, out)
     if cached := [name for name in kernels.ops if name not in tuner.tried]:
         say(f"From the cache, which --fresh replaces: {', '.join(cached)}.")
+    mismatches = sum(len(contest.with_verdict("wrong")) for contest in kernels.ops.values())
     fuzzed, curation = None, []
     if options.fuzz:
         say(f"Fuzzing {options.fuzz:,} cases of seed {options.seed}.")
         fuzzed = survey(options.fuzz, options.seed, device, settings.compile is not False, out, say)
+        ban_silent_faults(fuzzed, tuner, kernels)
         say("Checking the curation kernels.")
         curation = list(check_kernels(options.fuzz, options.seed))
 
-    mismatches = sum(len(contest.with_verdict("wrong")) for contest in kernels.ops.values())
     mismatches += len(fuzzed.faults if fuzzed else ()) + sum(bool(check.mismatch) for check in curation)
     if options.json:
         _print_json(kernels, workload, fuzzed, curation, mismatches)

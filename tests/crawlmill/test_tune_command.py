@@ -42,9 +42,13 @@ def test_it_fills_the_cache_that_training_reads(tmp_path, capsys):
 def test_each_distinct_mismatch_is_isolated_and_fails_the_command(tmp_path, capsys, monkeypatch):
     broken = SimpleNamespace(name="words", cases=3, mismatch="'a b' has 1 word, not 2")
     monkeypatch.setattr(kernel_checks, "check_kernels", lambda cases, seed: [broken])
+    call = ["tune", "--set=model.vocab_size=320", "--out=found", "--json", *SMALL]
     with planted("wrong_last_tile"):  # which the model's width of 192 does not show
-        code = main(["tune", "--set=model.vocab_size=320", "--fuzz=30", "--out=found", "--json", *SMALL])
-    results = json.loads(capsys.readouterr().out)
+        code, results = main([*call, "--fuzz=30"]), json.loads(capsys.readouterr().out)
+        for flags, is_offered in (([], False), (["--fresh"], True)):
+            main([*call, "--fuzz=0", *flags])
+            order = json.loads(capsys.readouterr().out)["ops"]["swiglu"]["order"]
+            assert ("wrong_last_tile" in order) == is_offered
     [fault], [script] = results["fuzzing"]["faults"], (tmp_path / "found").glob("*/*.py")
     assert (code, results["mismatches"], results["curation"]) == (1, 2, [vars(broken)])
     assert (fault["op"], fault["variant"]) == ("swiglu", "wrong_last_tile") and fault["trials"] > 1

@@ -51,7 +51,8 @@ class Contest(_Stored):
         entries = dict(self.entries)
         for other in others:
             for name, entry in other.with_verdict(*REJECTIONS).items():
-                if entries[name].verdict != "wrong" and (name in self.order or entry.verdict == "wrong"):
+                is_news = name in entries and entries[name].verdict != "wrong"
+                if is_news and (name in self.order or entry.verdict == "wrong"):
                     entries[name] = entry
         order = [name for name in self.order if entries[name].verdict not in REJECTIONS]
         return self.model_copy(update={"entries": entries, "order": order})

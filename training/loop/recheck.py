@@ -17,7 +17,14 @@ from training.loop.state import RunState
 from training.loop.trainer import Gradient, Trainer
 from training.tuning.autotuner.proof import rejection_for
 from training.tuning.rechecking import verdicts
-from training.tuning.rechecking.opinion import Audit, Corruption, Take, compiler_is_wrong, wrong_kernel
+from training.tuning.rechecking.opinion import (
+    Audit,
+    Corruption,
+    Take,
+    compiler_is_wrong,
+    kernels_are_wrong_together,
+    wrong_kernel,
+)
 from training.tuning.rechecking.replay import Replay, traced
 from training.tuning.rechecking.sketch import Gap, Sketch
 
@@ -97,6 +104,7 @@ class Recheck:
         """From a pass that broke off. Other ranks would be waiting within it, so they can only restart."""
         reset = getattr(self.trainer.model, "reset_iter_state", None)  # older torch has none
         if self.trainer.world.size == 1 and reset:
+            self.trainer.model.zero_grad()  # of the gathered weights, which the next pass would add to
             return reset()
         with suppress(OSError):
             self._no_room.parent.mkdir(exist_ok=True)
@@ -113,6 +121,8 @@ class Recheck:
             self._stop(state, gap, found)
         if job.settings.compile and compiler_is_wrong(replay, self._tolerance):
             self._stop(state, gap, verdicts.of_the_compiler(job, trainer))
+        if kernels_are_wrong_together(replay, self._tolerance):
+            self._stop(state, gap, verdicts.TOGETHER)
         second_reference = replay.by_references() or reference
         with traced(trainer) as trace:
             gradient = replay.really()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from training.accounts.kernels import FAULTS_FOLDER, KERNELS_FILE, Unreadable, read_kernels, write_kernels
+from training.accounts.record import read_versioned
 from training.launch.job import Job
 from training.loop.world import World
 from training.tuning.autotuner.orders import ordered
@@ -18,6 +19,7 @@ def tuned(job: Job, world: World, say: Callable[[str], None], beat: Callable[[],
     """The job to train: with `compile` off if its compiled block was rejected. Every rank must call this."""
     tell = say if world.leads else lambda _: None
     path, recorded = job.out / KERNELS_FILE, None
+    read_versioned(path)  # which refuses a newer version's
     if not job.settings.tune:
         if job.settings.fp8:
             tell("fp8=true has no effect with tune=false, as only the tuner may choose FP8.")

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import torch
 
+from training.accounts.kernels import Entry, Kernels
+from training.ops.catalogue import OPS
+from training.ops.op import REFERENCE
 from training.tuning.autotuner.proof import summary
-from training.tuning.autotuner.tuner import diagnosed
+from training.tuning.autotuner.tuner import Tuner, diagnosed
 from training.tuning.fuzzing import fuzz
 
 
@@ -17,6 +20,7 @@ class Fault:
     variant: str
     first: str  # trial that showed it
     diagnosis: str
+    is_silent: bool  # whether it gave a wrong answer, and did not raise
     trials: int = 0
 
 
@@ -41,10 +45,18 @@ def survey(
             op, variant = trial.case.op.name, trial.variant.name
             if (kind := (op, variant, trial.mismatch.part)) not in faults:
                 say(f"Isolating the fault of {op} ({variant}).")
-                faults[kind] = Fault(op, variant, str(trial), diagnosed(trial.case, trial.variant, folder))
+                diagnosis = diagnosed(trial.case, trial.variant, folder)
+                faults[kind] = Fault(op, variant, str(trial), diagnosis, trial.mismatch.part != "run")
             faults[kind].trials += 1
     found.faults = list(faults.values())
     return found
+
+
+def ban_silent_faults(found: Survey, tuner: Tuner, kernels: Kernels) -> None:
+    for fault in found.faults:
+        if fault.is_silent and fault.op in OPS and fault.variant != REFERENCE:
+            entry = Entry(verdict="wrong", reason=f"in fuzzing, seed {found.seed}")
+            tuner.ban(kernels, fault.op, fault.variant, entry)
 
 
 def _can_compile(device: torch.device, say: Callable[[str], None]) -> bool:

@@ -31,6 +31,12 @@ def data(tmp_path_factory):
     return runs.write_counting_run(tmp_path_factory.mktemp("data"), documents=40, validation=0)
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """A variant that is caught here is banned from it."""
+    monkeypatch.setenv("CRAWLMILL_KERNELS", str(tmp_path_factory.mktemp("kernels")))
+
+
 def job_for(data, out, **changes):
     settings = {"model": SMALL, "steps": 3, "batch_tokens": 64, "recheck_every": 1, "tune": False}
     return runs.job_for(data, out, **settings | changes)
@@ -101,9 +107,21 @@ def test_a_kernel_that_goes_wrong_later_stops_the_run_and_is_then_left_out(data,
     [event] = runs.events(tmp_path, "corruption")
     assert (event["step"], event["cause"], event["op"], event["last_passed"]) == (2, "kernel", "swiglu", 1)
 
-    runs.train_here(job)
+    late_by.clear()  # so that it passes the tuner again
+    runs.train_here(other := job_for(data, tmp_path / "other", tune=True, steps=1, batch_tokens=32))
+    assert read_kernels(other.out / "kernels.json").winners["swiglu"] == "reference"
+
+    late_by.clear()
+    monkeypatch.setenv("CRAWLMILL_KERNELS", str(tmp_path / "empty"))
+    runs.train_here(job_for(data, tmp_path, tune=True, micro_batch_tokens=32))
     assert read_kernels(tmp_path / "kernels.json").winners["swiglu"] == "reference"
     assert [event["step"] for event in runs.events(tmp_path, "rechecked")] == [1, 2, 3]
+
+
+def test_a_kernel_that_is_right_only_one_call_at_a_time_stops_the_run(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(swiglu, "order", (faults.SHARED_WORKSPACE,))
+    with pytest.raises(RunError, match="Each call is right alone"):
+        runs.train_here(job_for(data, tmp_path, model=SMALL | {"layers": 2}))
 
 
 def test_a_gap_that_was_explained_is_not_doubted_again(data, tmp_path, monkeypatch):
@@ -171,8 +189,13 @@ def test_two_ranks_stop_together_and_name_the_one_at_fault(data, tmp_path):
 
 
 def test_with_no_memory_for_the_references_it_says_so_and_goes_on(data, tmp_path, monkeypatch):
-    def too_large(*_arguments):
+    def refuse(_gradient):
         raise torch.OutOfMemoryError
+
+    def too_large(*arguments):
+        """In the backward pass, when the later layers already have gradients."""
+        (output := attend.variants["sdpa"].run(*arguments)).register_hook(refuse)
+        return output
 
     runs.train_here(job_for(data, tmp_path / "without", recheck_every=0, steps=2))
     monkeypatch.setattr(attend, "reference", Variant("reference", too_large))

@@ -75,7 +75,8 @@ class BlockKernel:
 
 def compiled_blocks(workload: Workload, orders: Orders) -> Iterator[tuple[Op, list[Call]]]:
     """One for each kind of layer, at a rank's sizes but without the exchanges between ranks."""
-    shape, settings = Shape(**dict(workload.shape)), workload.settings
+    unseen = {"vocab_size": 0, "context": 0}  # by a block, so that they stay out of the cache's key
+    shape, settings = Shape(**dict(workload.shape) | unseen), workload.settings
     reached = {op: takewhile(REFERENCE.__ne__, names) for op, names in orders.items()}
     chosen = [OPS[op].variants[name] for op, names in reached.items() for name in names]
     rounds_to = next((variant.rounds_to for variant in chosen if variant.rounds_to), None)

@@ -14,7 +14,8 @@ import platformdirs
 import torch
 
 from core.config import user_path
-from training.accounts.kernels import Contest, Kernels, Unreadable, read_kernels, write_kernels
+from core.manifest import fingerprint
+from training.accounts.kernels import Contest, Entry, Kernels, Unreadable, read_kernels, write_kernels
 
 _SOURCES = ("ops", "model", "tuning")  # the kernels, the blocks that are compiled, and their judge
 
@@ -69,6 +70,27 @@ class Cache:
             if earlier := self._stored(op, contest.key):
                 contest = earlier.less_rejections_of([contest])
         return self.replace(op, contest)
+
+    def banned(self, op: str) -> Contest:
+        """The variants that fuzzing or a recheck found wrong, which no run may use at any shape."""
+        return self.get(op, self._key_of_bans) or Contest(
+            key=self._key_of_bans, calls=[], entries={}, order=[]
+        )
+
+    def ban(self, op: str, variant: str, entry: Entry) -> None:
+        bans = self.banned(op)
+        bans.entries[variant] = entry
+        self.replace(op, bans)
+
+    def forget(self, op: str, key: str) -> None:
+        """The bans too."""
+        for each in (key, self._key_of_bans):
+            with suppress(OSError):
+                self._path(op, each).unlink()
+
+    @property
+    def _key_of_bans(self) -> str:
+        return f"banned-{fingerprint(self.environment | {'threads': ''})}"
 
     def replace(self, op: str, contest: Contest) -> Contest:
         # A missing compiler may be installed, and another process may free its memory.

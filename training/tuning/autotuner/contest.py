@@ -10,14 +10,20 @@ from training.accounts.kernels import REJECTIONS, Contest, Entry
 from training.ops.op import REFERENCE, Op, Variant
 from training.tuning.autotuner import timing
 from training.tuning.autotuner.calls import Call, Cost
-from training.tuning.autotuner.proof import compare_roughly, prove, rejection_for, repeated_exactly
+from training.tuning.autotuner.proof import (
+    compare_roughly,
+    in_float32,
+    prove,
+    rejection_for,
+    repeated_exactly,
+)
 from training.tuning.autotuner.timing import Price, Stopwatch
 from training.tuning.case import Answers, Case
 from training.tuning.inputs import Draw
 from training.tuning.oracle import Oracle
 
 SMALLEST_TO_RANK = 1 << 17  # values in a call; below it, a clock measures only Python and noise
-TIMES_THE_PROOFS_VALUES = 3  # that the reference can afford alone, in the call's own type
+TIMES_THE_PROOFS_VALUES = 3  # that the reference can afford alone, in float32
 
 
 @dataclass(frozen=True)
@@ -124,7 +130,7 @@ class Referee:
         found = {} if alone else compare_roughly(case, variants, self.rules.beat)
         if alone or any(entry.verdict == "wrong" for entry in found.values()):
             rivals = [variant for variant in variants if variant is not self.op.reference]
-            judged = compare_roughly(case, [self.op.reference, *rivals], self.rules.beat)
+            judged = compare_roughly(case, [in_float32(self.op.reference), *rivals], self.rules.beat)
             del judged[REFERENCE]
             found |= judged
         for name, entry in found.items():

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from training.accounts.kernels import Entry
-from training.ops.op import Variant
+from training.ops.op import Kernel, Variant
 from training.tuning.case import OUTPUT, Answers, Case, Overwritten
 from training.tuning.oracle import Oracle
 
@@ -26,8 +27,8 @@ def prove(oracle: Oracle, variant: Variant, default: Answers | None) -> tuple[En
         return Entry(verdict="wrong", reason=str(mismatch)), None
     if default and (mismatch := oracle.judge(first, rounds_to, against=default)):
         return Entry(verdict="wrong", reason=f"against the default, {mismatch}"), None
-    for _ in range(REPEATS):
-        again = case.answers(variant.run)
+    for repeat in range(REPEATS):
+        again = case.answers(_interrupted(variant.run) if repeat else variant.run)
         if not _same(again, first):
             if mismatch := oracle.judge(again, rounds_to) or oracle.judge(again, rounds_to, against=first):
                 return Entry(verdict="wrong", reason=f"when repeated, {mismatch}"), None
@@ -35,6 +36,29 @@ def prove(oracle: Oracle, variant: Variant, default: Answers | None) -> tuple[En
         del again
     entry = _by_repeats(repeatable, first)
     return entry, first if entry.verdict == "proven" else None
+
+
+def _interrupted(kernel: Kernel) -> Kernel:
+    """As in a model, where the next layer's call comes before this one's backward pass."""
+
+    def run(first: Tensor, *others: Any) -> Tensor:
+        output = kernel(first, *others)
+        kernel((first.detach() / 2).requires_grad_(first.requires_grad), *others)
+        return output
+
+    return run
+
+
+def in_float32(reference: Variant) -> Variant:
+    """In 16 bits, a reference can be further from the truth than a right kernel is."""
+
+    def run(*arguments: Any) -> Tensor:
+        is_float = [isinstance(each, Tensor) and each.is_floating_point() for each in arguments]
+        return reference.run(
+            *(each.float() if cast else each for each, cast in zip(arguments, is_float, strict=True))
+        )
+
+    return Variant(reference.name, run)
 
 
 def repeated_exactly(case: Case, variant: Variant) -> Entry:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from core.manifest import fingerprint
-from training.accounts.kernels import Contest, Kernels
+from training.accounts.kernels import Contest, Entry, Kernels
 from training.ops.catalogue import OPS
 from training.ops.op import Op, Variant
 from training.tuning.autotuner.block import compiled_blocks
@@ -75,17 +75,30 @@ class Tuner:
             if self.rank == 0:
                 self._cache.replace(op_name, kernels.ops[op_name])
 
+    def ban(self, kernels: Kernels, op: str, variant: str, entry: Entry) -> None:
+        """For what fuzzing has found wrong, in this result and in every later one."""
+        self._cache.ban(op, variant, entry)
+        if op in kernels.ops:
+            kernels.ops[op] = kernels.ops[op].less_rejections_of([self._cache.banned(op)])
+
     def _settle(self, op: Op, calls: Sequence[Call], recorded: Kernels | None, context: str = "") -> Contest:
         entrants = {name: self._rules.allows(variant) for name, variant in op.variants.items()}
         described = [(call.count, str(call)) for call in calls]
         key = fingerprint(self._environment, op.name, self._rules.dtype, entrants, described, context)
-        known = recorded.ops.get(op.name) if recorded else None
-        if self.rank == 0 and not (known and known.key == key):
-            known = None if self.fresh else self._cache.get(op.name, key)
-            known = None if known and self.retries_wrong and known.with_verdict("wrong") else known
-        if known := self.gather(known)[0]:
-            return known
+        known, accusers = recorded.ops.get(op.name) if recorded else None, []
+        if self.rank == 0:
+            if self.fresh:
+                self._cache.forget(op.name, key)
+            accusers = [self._cache.banned(op.name)]
+            if known and recorded and recorded.environment == self._environment:  # at whatever shape
+                accusers.append(known.model_copy(update={"entries": known.with_verdict("wrong")}))
+            if not (known and known.key == key):
+                known = self._cache.get(op.name, key)
+                known = None if known and self.retries_wrong and known.with_verdict("wrong") else known
+        known, accusers = self.gather((known, accusers))[0]
+        return (known or self._hold(op, calls, key)).less_rejections_of(accusers)
 
+    def _hold(self, op: Op, calls: Sequence[Call], key: str) -> Contest:
         if not self.tried:
             self.say("Proving and timing the kernels at this model's shapes.")
         self.tried.append(op.name)
@@ -95,8 +108,7 @@ class Tuner:
             if not any(name in earlier.with_verdict("wrong") for earlier in results[: self.rank]):
                 self._wrong.append((op, name, call))
         agreed = results[0].less_rejections_of(results[1:])
-        store = self._cache.replace if self.fresh else self._cache.add
-        return self.gather(store(op.name, agreed) if self.rank == 0 else None)[0]
+        return self.gather(self._cache.add(op.name, agreed) if self.rank == 0 else None)[0]
 
     @contextmanager
     def _leaving_no_trace(self) -> Iterator[None]:

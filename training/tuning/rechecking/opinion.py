@@ -1,7 +1,7 @@
 """The second opinion on a step that is far from its reference. Rounding alone can do that.
 
 It may send a token to another expert, move a ratio past its clip, or be all that is left of a gradient.
-So a step is corrupt only if a cause is shown: an op, the compiler, or a pass that does not repeat.
+So a step is corrupt only if a cause is shown: the kernels, the compiler, or a pass that does not repeat.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from training.loop.sharding import DTYPES
 from training.loop.trainer import Trainer
+from training.ops.catalogue import OPS
 from training.ops.op import Op, Variant, wide
 from training.tuning.autotuner.proof import rejection_for, summary
 from training.tuning.case import Case, Overwritten
@@ -24,15 +25,15 @@ from training.tuning.oracle import Mismatch, Oracle
 from training.tuning.rechecking.replay import Replay, shaken
 from training.tuning.rechecking.sketch import Sketch
 
-SHAKEN_STEPS = 5  # all of which the compiled blocks must fail; a flip by rounding does not survive a shake
+SHAKEN_STEPS = 5  # all of which must fail; a flip by rounding does not survive a shake
 SHAKE = 0.03
-TIMES_THE_UNCOMPILED = 4
+TIMES_THE_ROUNDING = 4
 RANKS_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class Corruption:
-    cause: Literal["kernel", "compiler", "not repeatable"]
+    cause: Literal["kernel", "kernels together", "compiler", "not repeatable"]
     finding: str
     ranks: list[int]  # empty if that cannot be told
     op: str | None = None
@@ -127,16 +128,31 @@ def on_one_rank(trainer: Trainer, rank: int, work: Callable[[Callable[[], None]]
 
 
 def compiler_is_wrong(replay: Replay, tolerance: float) -> bool:
-    """Whether compiling moves the step far more than rounding does, wherever the step's input lies."""
+    return _always_apart(replay, tolerance, replay.as_usual, replay.uncompiled)
+
+
+def kernels_are_wrong_together(replay: Replay, tolerance: float) -> bool:
+    """As is one that keeps something between calls. FP8 is meant to differ, so it cannot be judged so."""
+    is_coarse = any(op.order[0].rounds_to for op in OPS.values() if op.order)
+    return not is_coarse and _always_apart(replay, tolerance, replay.by_references, replay.as_usual)
+
+
+def _always_apart(
+    replay: Replay, tolerance: float, one: Callable[[], Sketch | None], other: Callable[[], Sketch]
+) -> bool:
+    """Whether two ways to take the step differ far more than by rounding, wherever its input lies."""
     trainer = replay.trainer
     rounding = torch.finfo(DTYPES[trainer.settings.precision]).eps
     for seed in range(SHAKEN_STEPS):
         with shaken(trainer, SHAKE, seed):
-            compiled, eager = replay.sketch(replay.really()), replay.uncompiled()
-            with shaken(trainer, 2 * rounding, SHAKEN_STEPS):
-                noise = replay.uncompiled().gap_to(eager).size
-        if not compiled.gap_to(eager).size > max(tolerance, TIMES_THE_UNCOMPILED * noise):
-            return False
+            first, second = one(), other()
+            if first is None or not (gap := first.gap_to(second).size) > tolerance:
+                return False
+            for way, before in ((other, second), (one, first)):
+                with shaken(trainer, 2 * rounding, SHAKEN_STEPS):
+                    after = way()
+                if after is None or not gap > TIMES_THE_ROUNDING * after.gap_to(before).size:
+                    return False
     return True
 
 

@@ -41,6 +41,9 @@ class Replay:
     def really(self) -> Gradient:
         return self.trainer.backward(self.batches, self.fitting_scale)
 
+    def as_usual(self) -> Sketch:
+        return self.sketch(self.really())
+
     def by_references(self) -> Sketch | None:
         """None if it is not finite."""
 
@@ -65,7 +68,7 @@ class Replay:
             return op.chosen_for(*arguments).run(*arguments)
 
         with self._eagerly(call):
-            return self.sketch(self.really())
+            return self.as_usual()
 
     @contextmanager
     def _eagerly(self, call: Callable[..., Tensor]) -> Iterator[None]:

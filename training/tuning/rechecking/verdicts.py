@@ -18,6 +18,7 @@ from training.loop.world import World
 from training.ops.catalogue import OPS
 from training.ops.op import REFERENCE
 from training.tuning.autotuner.block import COMPILED, compiled_blocks
+from training.tuning.autotuner.cache import Cache
 from training.tuning.autotuner.workload import Workload
 from training.tuning.inputs import Draw
 from training.tuning.isolation import isolate
@@ -25,6 +26,11 @@ from training.tuning.oracle import Oracle
 from training.tuning.rechecking.opinion import Corruption, named, on_one_rank
 
 NO_ROOM = "The references ran out of memory; fewer micro_batch_tokens would make room for them."
+TOGETHER = Corruption(
+    "kernels together",
+    "Each call is right alone, but the pass is wrong on any input: a kernel may keep state between calls.",
+    [],
+)
 
 
 def of_the_hardware(ranks: list[int], where: str) -> Corruption:
@@ -72,6 +78,8 @@ def way_out(job: Job, world: World, found: Corruption) -> str:
         return "Repeat the command with --set compile=false."
     if found.cause == "not repeatable":
         return "Test or replace that device, and repeat the command."
+    if found.cause == "kernels together":
+        return f"Repeat the command with --set tune={str(not job.settings.tune).lower()}, for other kernels."
     if rejected:
         return f"{KERNELS_FILE} now rejects that variant: repeat the command to go on without it."
     if not job.settings.tune:
@@ -80,7 +88,7 @@ def way_out(job: Job, world: World, found: Corruption) -> str:
 
 
 def _reject(job: Job, found: Corruption) -> bool:
-    """In the run's own record, which the next attempt follows."""
+    """In the run's own record, which the next attempt follows, and in the cache for other runs."""
     path, name = job.out / KERNELS_FILE, found.variant
     with suppress(Unreadable, OSError):
         kernels = read_kernels(path)
@@ -93,5 +101,6 @@ def _reject(job: Job, found: Corruption) -> bool:
             contest.entries[name] = Entry(verdict="wrong", reason="in a recheck", diagnosis=found.finding)
             contest.order.remove(name)
             write_kernels(path, kernels)
+            Cache(kernels.environment, lambda _: None).ban(found.op or "", name, contest.entries[name])
             return True
     return False

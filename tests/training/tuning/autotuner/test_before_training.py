@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -11,9 +12,11 @@ import pytest
 import torch
 from torch.nn.functional import silu
 
+from core.errors import UsageError
 from tests.training import runs
 from tests.training.tuning.planted import miscompiling_backend
 from training.accounts.kernels import read_kernels, winners_in
+from training.launch.folder import claimed
 from training.loop.world import World
 from training.ops.catalogue import OPS
 from training.ops.op import Variant
@@ -65,7 +68,8 @@ class Lone(World):
 def tune(job, world=None):
     """What it said, the job that it gave, and the orders in force meanwhile."""
     said = []
-    with tuned(job, world or Lone(0, 1, torch.device("cpu")), said.append, lambda: None) as given:
+    claim = nullcontext() if world else claimed(job)
+    with claim, tuned(job, world or Lone(0, 1, torch.device("cpu")), said.append, lambda: None) as given:
         return said, given, {name: [variant.name for variant in op.order] for name, op in OPS.items()}
 
 
@@ -121,7 +125,6 @@ DAMAGE = {
     "cut": lambda text: text[:100],
     "empty": lambda text: "",
     "foreign": lambda text: '["another program"]',
-    "newer": lambda text: json.dumps(json.loads(text) | {"format_version": 2}),
     "edited": lambda text: text.replace('"library"', '"unknown"'),
 }
 
@@ -134,6 +137,15 @@ def test_a_damaged_cache_and_record_are_rebuilt_with_a_word(data, tmp_path, fold
         file.write_text(damage(file.read_text()))
     assert tune(job)[0][:3] == [*(f"{file} is damaged or foreign, and is rebuilt." for file in files), TUNING]
     assert [read_kernels(file).winners for file in files] == [{"swiglu": "library"}] * 2
+
+
+def test_a_newer_versions_record_is_refused_and_kept(data, tmp_path, one_op):
+    tune(job := runs.job_for(data, tmp_path / "out"))
+    record = job.out / "kernels.json"
+    record.write_text(newer := json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+    with pytest.raises(UsageError, match="newer crawlmill"):
+        tune(job)
+    assert record.read_text() == newer
 
 
 def test_another_shapes_file_is_foreign(data, tmp_path, folder, one_op):

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from tests.training.tuning.isolation import faults
 from tests.training.tuning.planted import planted
+from training.accounts.kernels import Entry
 from training.ops.attention import attend
 from training.ops.op import Op, Variant
 from training.ops.swiglu import swiglu
@@ -68,6 +70,7 @@ def other_last_bits():
         (lambda gate, up: RIGHT(gate, up.detach()), "wrong", "gradient of up"),
         (lambda gate, up: RIGHT(gate, up) + 0 * up.data.neg_(), "wrong", "up: overwritten"),
         (wrong_on_its_third_run(), "wrong", "when repeated, output"),
+        (faults.SHARED_WORKSPACE.run, "wrong", "when repeated, gradient"),
         (other_last_bits(), "unrepeatable", LAST_BITS),
     ],
 )
@@ -122,6 +125,14 @@ def test_float64_takes_fewer_tokens_and_a_fault_of_the_real_shape_is_still_found
     )
     assert result.notes == [f"float64 could afford only rows=1, time=256 of {LONG}"]
     assert "at the real shape" in result.entries["narrow index"].reason and result.winner == "usual"
+
+
+def test_a_right_kernel_is_not_judged_by_the_references_own_rounding_in_bf16():
+    call = calls.attention(1, False, rows=4, time=512, kv_heads=4, group=1, size=64)
+    rules = Rules(torch.bfloat16, torch.device("cpu"), Cost(call.cost.values // 2, 10**12))
+    referee = Referee(attend, rules, {"sdpa": Entry(verdict="proven")})
+    referee._compare_at_real_shape(call, rules.case(call), [attend.variants["sdpa"]])
+    assert referee.entries["sdpa"].verdict == "proven"
 
 
 def test_a_variant_that_suits_only_the_real_shape_is_still_compared():

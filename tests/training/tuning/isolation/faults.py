@@ -103,3 +103,24 @@ def wrong_way_back(module, _inputs):
                 node.args = (part.graph.call_function(doubled_gradient, node.args),)
         part.recompile()
     return module
+
+
+class _SharedWorkspace(torch.autograd.Function):
+    """Right in any one call, but the next overwrites what it has kept."""
+
+    kept = None
+
+    @staticmethod
+    def forward(ctx, gate, up):
+        _SharedWorkspace.kept = gate.clone()
+        ctx.save_for_backward(up)
+        return torch.nn.functional.silu(gate) * up
+
+    @staticmethod
+    def backward(ctx, upstream):
+        gate, (up,) = _SharedWorkspace.kept, ctx.saved_tensors
+        share = gate.sigmoid()
+        return upstream * up * share * (1 + gate * (1 - share)), upstream * gate * share
+
+
+SHARED_WORKSPACE = Variant("shared_workspace", _SharedWorkspace.apply)
