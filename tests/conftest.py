@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # `datasets` would report each load to its makers
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads spin on the other tests' core
+if "PYTEST_XDIST_WORKER" in os.environ:  # a second thread would wait for that core at every small op
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Kernels compile on their first example, which no deadline could allow for.
 settings.register_profile(

@@ -15,7 +15,8 @@ from training.launch.crew import Crew, Message
 from training.launch.folder import claimed
 from training.launch.supervisor import supervise_crew
 
-SETTINGS = {"steps": 8, "checkpoint_every": 4}
+# Adam's usual epsilon would magnify the rounding of a gradient that is nearly 0.
+SETTINGS = {"steps": 8, "checkpoint_every": 4, "adam_eps": 1e-5}
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +37,7 @@ def assert_same_run(out, other, tolerance):
         assert runs.metrics(out, name) == runs.metrics(other, name)
     for name in ("loss", "grad_norm", "validation_loss"):
         assert runs.metrics(out, name) == pytest.approx(runs.metrics(other, name), abs=tolerance, rel=0)
-    # Adam magnifies the rounding of a gradient that is nearly 0.
-    torch.testing.assert_close(runs.weights(out), runs.weights(other), atol=5 * tolerance, rtol=0)
+    torch.testing.assert_close(runs.weights(out), runs.weights(other), atol=tolerance, rtol=0)
 
 
 def test_one_rank_equals_two_with_uneven_microbatches(data, straight, tmp_path):

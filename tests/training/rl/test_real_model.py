@@ -16,7 +16,7 @@ from training.launch.job import read_record
 from training.model.hub_config import model_fingerprint
 from training.rejection.sample import SampleRequest, sample
 
-ONE_STEP = {"steps": 1, "batch_size": 2, "validation_share": 0, "lr": 1e-5}
+ONE_STEP = {"steps": 1, "batch_size": 2, "validation_share": 0, "lr": 1e-5, "tune": False}
 
 
 def shortest(name, folder, count):
