@@ -43,8 +43,8 @@ LONG_RUN = 10_000  # steps
 GPT2_ROWS, LLAMA_ROWS = 50_304, 128_256
 CASES = {
     "cpu": {
-        "tiny": {"model.vocab_size": LLAMA_ROWS, "steps": 16},
-        "124m": {"model.vocab_size": LLAMA_ROWS, "batch_tokens": 2048, "steps": 4},
+        "tiny": {"model.vocab_size": LLAMA_ROWS, "steps": 21},
+        "124m": {"model.vocab_size": LLAMA_ROWS, "batch_tokens": 2048, "steps": 3},
     },
     "cuda": {
         "124m": {"model.vocab_size": GPT2_ROWS, "micro_batch_tokens": 32_768, "steps": 8},

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from training.ops import chunked_head, tiled_head
 from training.ops.chunked_head import IGNORED, Softmax
-from training.ops.linear import product, suits_onednn
+from training.ops.linear import suits_onednn
 from training.ops.op import Op, Variant, wide
 
 __all__ = ["IGNORED", "chunked", "summed_cross_entropy", "target_log_probs"]
@@ -45,12 +45,12 @@ def chunked(name: str, softmax: Softmax) -> tuple[Variant, Variant]:
 
 _chunked_log_probs, _chunked_loss = chunked("chunked", chunked_head.picked_and_softmax)
 target_log_probs = Op("log_probs", _reference_log_probs, _chunked_log_probs)
-_tiled_loss = Variant("tiled", partial(tiled_head.summed_loss, torch.mm), tiled_head.suits)
+_tiled_loss = Variant("tiled", partial(tiled_head.summed_loss, tiled_head.by_blas), tiled_head.suits)
 summed_cross_entropy = Op("cross_entropy", _reference_loss, _tiled_loss, _chunked_loss)
 summed_cross_entropy.offer(
     Variant(
         "tiled_onednn",
-        partial(tiled_head.summed_loss, product),
+        partial(tiled_head.summed_loss, tiled_head.by_onednn),
         lambda hidden, *others: tiled_head.suits(hidden, *others) and suits_onednn(hidden),
     )
 )

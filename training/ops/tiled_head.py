@@ -13,12 +13,22 @@ from torch import Tensor
 
 from training.ops import chunked_head
 from training.ops.chunked_head import IGNORED, SummedLoss
+from training.ops.linear import product
 from training.ops.op import wide
 
-ROWS, WORDS = 256, 1024  # of a tile
+ROWS, WORDS = 256, 2048  # of a tile
 _LARGEST_ODDS = 2.0**64  # against a target, which is a loss of 44 nats. More could overflow the products
 
-Multiply = Callable[[Tensor, Tensor], Tensor]
+Multiply = Callable[[Tensor, Tensor, Tensor, bool], Tensor]  # two matrices into a third; whether to add
+
+
+def by_blas(left: Tensor, right: Tensor, into: Tensor, add: bool) -> Tensor:
+    """In place, as new memory for a narrow product costs more than its arithmetic."""
+    return into.addmm_(left, right, beta=int(add))
+
+
+def by_onednn(left: Tensor, right: Tensor, into: Tensor, add: bool) -> Tensor:
+    return (into.add_ if add else into.copy_)(product(left, right))
 
 
 def suits(hidden: Tensor, _head: Tensor, _targets: Tensor) -> bool:
@@ -49,11 +59,11 @@ def _loss_and_gradients(
             return chunked_head.loss_and_gradients(chunked_head.picked_and_softmax, hidden, head, targets)
         losses[rows], odds[at_targets] = (others / own).log1p(), -others
         totals = (own + others)[:, None]
-        shares, pulled = states / totals, torch.zeros_like(states)
+        shares, pulled = states / totals, states.new_zeros(states.T.shape)
         for tile, words, to_words in zip(*(part.split(WORDS) for part in (odds, head, to_head)), strict=True):
-            pulled += multiply(tile.T, words)
-            to_words += multiply(tile, shares)
-        to_hidden[rows] = pulled / totals
+            multiply(words.T, tile, pulled, True)
+            multiply(tile, shares, to_words, True)
+        to_hidden[rows] = pulled.T / totals
     return losses.sum(), to_hidden, to_head
 
 
@@ -64,6 +74,6 @@ def _fill_odds(
     in_bits = states * math.log2(math.e)  # exp2 takes half of exp's time
     shift, sums = (in_bits * head[targets]).sum(1), []
     for tile, words in zip(odds.split(WORDS), head.split(WORDS), strict=True):
-        sums.append(torch.exp2(multiply(words, in_bits.T).sub_(shift), out=tile).sum(0))
+        sums.append(multiply(words, in_bits.T, tile, False).sub_(shift).exp2_().sum(0))
     own = odds.gather(0, targets[None])[0]
     return own, torch.stack(sums).sum(0) - own
