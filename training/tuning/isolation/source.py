@@ -24,6 +24,7 @@ from training.tuning.isolation.steps import backend_of
 
 LONGEST_LIST = 80  # characters on one line
 DEEPEST = 4  # steps from a module's name to a kernel in one of its tables
+LONGEST_TABLE = 1000  # a longer one holds data, and would slow the search
 
 
 class Source:
@@ -161,18 +162,13 @@ def _places_of(wanted: Any) -> Iterator[tuple[str, str]]:
         level = [(module, path + step, part) for module, path, value in level for step, part in _parts(value)]
 
 
-def _may_lead_on(value: Any) -> bool:
-    """So that the search spares long tables of words and numbers."""
-    return not isinstance(value, str | bytes | int | float)
-
-
 def _parts(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, dict | list | tuple) and len(value) > LONGEST_TABLE:
+        return []
     if type(value) is dict:
-        return [
-            (f"[{key!r}]", part) for key, part in value.items() if isinstance(key, str) and _may_lead_on(part)
-        ]
+        return [(f"[{key!r}]", part) for key, part in value.items() if isinstance(key, str)]
     if isinstance(value, list | tuple):
-        return [(f"[{place}]", part) for place, part in enumerate(value) if _may_lead_on(part)]
+        return [(f"[{place}]", part) for place, part in enumerate(value)]
     if hasattr(type(value), "__dataclass_fields__"):
         return [(f".{field.name}", getattr(value, field.name, None)) for field in dataclasses.fields(value)]
     return []
