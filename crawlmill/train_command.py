@@ -45,6 +45,10 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     rejection_commands.add_commands(command)
 
 
+def preset_of(options: Namespace) -> str | None:
+    return options.preset or (DEFAULT_PRESET if options.model is None else None)
+
+
 def run_stage(options: Namespace) -> None:
     from training.config.presets import load_settings, to_yaml
     from training.launch.hardware import Hardware
@@ -54,8 +58,7 @@ def run_stage(options: Namespace) -> None:
 
     overrides = overrides_of(options)
     overrides |= {key: value for key in ("steps", "tokens") if (value := getattr(options, key)) is not None}
-    preset = options.preset or (DEFAULT_PRESET if options.model is None else None)
-    settings = load_settings(options.stage, preset, overrides)
+    settings = load_settings(options.stage, preset_of(options), overrides)
     hardware, ranks = Hardware.detect(), options.ranks
     if under_torchrun := "TORCHELASTIC_RUN_ID" in os.environ:
         ranks = int(os.environ["WORLD_SIZE"])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from core.errors import RunError, UsageError
-from crawlmill.train_command import DEFAULT_PRESET, STAGES
+from crawlmill.train_command import STAGES, preset_of
 from crawlmill.training_flags import add_setting_flags, overrides_of, say
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ def tune(options: Namespace) -> None:
     from training.tuning.without_data import planned_workload
 
     check_is_folder(out := local_path(options.out, "--out"))
-    preset = options.preset or (DEFAULT_PRESET if options.model is None else None)
-    settings, hardware = load_settings(options.stage, preset, overrides_of(options)), Hardware.detect()
+    settings = load_settings(options.stage, preset_of(options), overrides_of(options))
+    hardware = Hardware.detect()
     workload = planned_workload(settings, options.model, options.ranks, hardware, options.offline)
     torch.set_num_threads(hardware.threads_of_a_rank(workload.ranks))
     say(_described(workload))

@@ -15,7 +15,7 @@ from training.data.batch import Batch
 from training.launch.job import WORK_FOLDER, Job
 from training.loop.state import RunState
 from training.loop.trainer import Gradient, Trainer
-from training.tuning.autotuner.proof import rejection_for
+from training.tuning.autotuner.proof import is_out_of_memory
 from training.tuning.rechecking import verdicts
 from training.tuning.rechecking.opinion import (
     Audit,
@@ -92,7 +92,7 @@ class Recheck:
                 return sketch
             cause, why = "not finite", "The references' loss or gradient is not finite."
         except (RuntimeError, MemoryError) as error:
-            if rejection_for(error).verdict != "out of memory":
+            if not is_out_of_memory(error):
                 raise
             cause, why = "out of memory", verdicts.NO_ROOM
         if cause == "out of memory":

@@ -20,6 +20,7 @@ from training.parallel.matrices import split_weights, with_plain_weights
 from training.parallel.team import ALONE, Team
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+recompute = partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
 
 
 def sharded_model(shape: Shape, settings: Operations, world: World) -> Llama:
@@ -48,7 +49,7 @@ def _compute(block: Any, team: Team, settings: Operations) -> Any:
     def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
         if not settings.activation_checkpointing:
             return function
-        return partial(checkpoint, function, use_reentrant=False, preserve_rng_state=False)
+        return partial(recompute, function)
 
     def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         """Block by block, so that one compilation serves all of a kind."""

@@ -81,12 +81,11 @@ class Trainer:
         averaged_over = self.layout.copies * self.layout.shards  # by FSDP, where we need the sum
         sums: dict[str, Tensor] = {}
         loads = no_loads(self.model)
+        is_lone_gpu = self.layout.shards == 1 and self.world.device.type == "cuda"
         for number, batch in enumerate(evened, 1):
             # With hybrid sharding, the slow link between copies is crossed once a step.
             cast(FSDPModule, self.model).set_requires_all_reduce(number == len(evened))
-            if (
-                self.layout.shards == 1 and self.world.device.type == "cuda"
-            ):  # it casts its weights once a step
+            if is_lone_gpu:  # which then casts its weights once a step
                 cast(FSDPModule, self.model).set_reshard_after_backward(number == len(evened))
             with counting(self.model, loads if batch.counts.tokens else None):  # an idle batch is no load
                 terms = self.objective(self.model, batch.to(self.world.device), counts)

@@ -116,8 +116,9 @@ class Rounds:
 
     def _check_files(self) -> None:
         model = locate_checked(self.call.model, self.call.offline)
+        ranks, shape = ranks_on(self.hardware, self.call.ranks), read_shape(model)
         for settings in self.settings.values():
-            Layout.of(settings, ranks_on(self.hardware, self.call.ranks)).check(read_shape(model))
+            Layout.of(settings, ranks).check(shape)
         check_chats(self.call.model, tokenizer := Tokenizer.load(model, offline=True))
         weights = self.sampling.rewards
         # The reward model does not exist yet. All that matters here is that there will be one.

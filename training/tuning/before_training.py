@@ -32,9 +32,7 @@ def tuned(job: Job, world: World, say: Callable[[str], None], beat: Callable[[],
     except Unreadable:
         tell(f"{path} is damaged or foreign, and is rebuilt.")
 
-    lengths = tuple(stretch.sequence_length for stretch in job.schedule.stretches)
-    workload = Workload(job.shape, job.settings, lengths, job.hardware, job.ranks)
-    tuner = Tuner(workload, world.device, tell, beat, world.rank, world.gather)
+    tuner = Tuner(Workload.of(job), world.device, tell, beat, world.rank, world.gather)
     kernels = tuner.choose(recorded)
     if world.leads:  # before the isolator runs a faulty kernel again, which might end the process
         write_kernels(path, kernels)

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
+from training.loop.sharding import recompute
 from training.model.llama import Block
 from training.model.rope import rotations
 from training.model.shape import Shape
@@ -65,7 +65,7 @@ class BlockKernel:
     def _compiled(self) -> tuple[Block, Callable[..., Any]]:
         block, compute = self._built()
         if self.how != "compiled":
-            compute = partial(checkpoint, compute, use_reentrant=False, preserve_rng_state=False)
+            compute = partial(recompute, compute)
         return block, torch.compile(compute)
 
     def _built(self) -> tuple[Block, Callable[..., Any]]:

@@ -13,6 +13,7 @@ from training.tuning.autotuner.calls import Call, Cost
 from training.tuning.autotuner.proof import (
     compare_roughly,
     in_float32,
+    is_out_of_memory,
     prove,
     rejection_for,
     repeated_exactly,
@@ -95,7 +96,7 @@ class Referee:
                 self._prove(size, proven, may_shrink=size is not smallest)
                 break
             except Exception as error:
-                if size is smallest or rejection_for(error).verdict != "out of memory":
+                if size is smallest or not is_out_of_memory(error):
                     raise
         if size is not call:
             cut = ", ".join(f"{name}={n}" for name, n in size.sizes.items() if n != call.sizes[name])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from training.accounts.kernels import Entry
-from training.ops.op import Kernel, Variant
+from training.ops.op import Kernel, Variant, wide
 from training.tuning.case import OUTPUT, Answers, Case, Overwritten
 from training.tuning.oracle import Oracle
 
@@ -105,21 +105,23 @@ def _rough_fault(answers: Answers, yardstick: Answers, name: str, dtype: torch.d
         if not answer.isfinite().all():
             return f"{part}: not finite at the real shape"
         if yardstick:
-            error, size = _norm(answer - yardstick[part]), _norm(yardstick[part])
+            error, size = norm(answer - yardstick[part]), norm(yardstick[part])
             if error > math.sqrt(torch.finfo(dtype).eps) * size:
                 return f"{part}: at the real shape, {error:.3g} away from {name}'s, whose norm is {size:.3g}"
     return ""
 
 
-def _norm(values: Tensor) -> float:
-    return float(torch.linalg.vector_norm(values, dtype=torch.float32))
+def norm(values: Tensor) -> float:
+    return float(torch.linalg.vector_norm(values, dtype=wide(values)))
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """A CPU's allocator raises a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 
 def rejection_for(error: Exception) -> Entry:
-    # A CPU's allocator raises a plain RuntimeError.
-    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error):
-        return Entry(verdict="out of memory", reason=summary(error))
-    return Entry(verdict="failed", reason=summary(error))
+    return Entry(verdict="out of memory" if is_out_of_memory(error) else "failed", reason=summary(error))
 
 
 def summary(error: Exception) -> str:

@@ -5,11 +5,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 
 from training.config.settings import PretrainSettings, TrainSettings
 from training.launch.hardware import Hardware
+from training.launch.job import Job
 from training.launch.memory import RUNTIME_BYTES, Memory
 from training.loop.sharding import DTYPES
 from training.model.shape import Shape
@@ -33,6 +35,11 @@ class Workload:
     lengths: tuple[int, ...]  # of the rows, in each phase that the run reaches
     hardware: Hardware
     ranks: int = 1
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        lengths = tuple(stretch.sequence_length for stretch in job.schedule.stretches)
+        return cls(job.shape, job.settings, lengths, job.hardware, job.ranks)
 
     @property
     def dtype(self) -> torch.dtype:

@@ -49,7 +49,7 @@ class Program(Op):
     """Its reference calls the ops' references. Its variants call the ops, eagerly or compiled."""
 
     def __init__(self, source: str, backend: Backend = "inductor") -> None:
-        self.source = source
+        self.source, self.backend = source, backend
         eager = _defined(source, dict(OPS))
         plain = _defined(source, {name: op.reference.run for name, op in OPS.items()})
         super().__init__(PROGRAM, plain, Variant("eager", eager))
@@ -84,8 +84,14 @@ def program_case(random: Random, draw: Draw, lengths: Sequence[int], time: int) 
         "head": head,
         "targets": targets.view(rows, time, heads),
     }
+    source, arguments = with_signature(body, offered)
+    return Case(Program(source), arguments, draw.seed)
+
+
+def with_signature(body: str, offered: dict[str, Any]) -> tuple[str, tuple[Any, ...]]:
+    """A program's source, and those of the offered arguments that it names."""
     used = {name: value for name, value in offered.items() if name in re.findall(r"\w+", body)}
-    return Case(Program(f"def program({', '.join(used)}):\n{body}"), tuple(used.values()), draw.seed)
+    return f"def {PROGRAM}({', '.join(used)}):\n{body}", tuple(used.values())
 
 
 def _defined(source: str, ops: dict[str, Any]) -> Kernel:

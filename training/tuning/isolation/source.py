@@ -20,7 +20,6 @@ from training.ops.catalogue import OPS
 from training.ops.op import Op, Variant
 from training.tuning.fuzzing.programs import Program
 from training.tuning.isolation.graphs import backend_in
-from training.tuning.isolation.steps import backend_of
 
 LONGEST_LIST = 80  # characters on one line
 DEEPEST = 4  # steps from a module's name to a kernel in one of its tables
@@ -87,7 +86,7 @@ class Source:
 
     def _built(self, value: Any) -> str:
         if isinstance(value, Program):
-            return f'{self.of(Program)}("""\\\n{value.source}""", {self.of(backend_of(value))})'
+            return f'{self.of(Program)}("""\\\n{value.source}""", {self.of(value.backend)})'
         if isinstance(value, pydantic.BaseModel):
             return self._call(type(value), **value.model_dump(exclude_defaults=True))
         if inspect.ismethod(value):

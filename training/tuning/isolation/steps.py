@@ -1,16 +1,11 @@
 """Leave steps out of a generated program."""
 
 import dataclasses
-import inspect
 import re
 
 from training.ops.op import Variant
 from training.tuning.case import Case
-from training.tuning.fuzzing.programs import PROGRAM, Backend, Program
-
-
-def backend_of(program: Program) -> Backend:
-    return inspect.getclosurevars(program.variants["compiled"].run).nonlocals["backend"]
+from training.tuning.fuzzing.programs import Program, with_signature
 
 
 def count_steps(case: Case) -> int:
@@ -29,10 +24,9 @@ def without_step(case: Case, variant: Variant, step: int) -> tuple[Case, Variant
         made = lines.pop(step).split()[0]
         lines = [re.sub(rf"\b{made}\b", earlier, line) for line in lines]
     body = "".join(f"{line}\n" for line in lines)
-    used = {name: value for name, value in case.named().items() if name in re.findall(r"\w+", body)}
-    source = f"def {PROGRAM}({', '.join(used)}):\n{body}"
+    source, arguments = with_signature(body, case.named())
     if source == case.op.source or body.split() == ["return", earlier]:
         return None
-    program = Program(source, backend_of(case.op))
-    shorter = dataclasses.replace(case, op=program, arguments=tuple(used.values()))
+    program = Program(source, case.op.backend)
+    shorter = dataclasses.replace(case, op=program, arguments=arguments)
     return shorter, program.variants[variant.name]

@@ -16,8 +16,8 @@ from torch import Tensor
 from training.loop.sharding import DTYPES
 from training.loop.trainer import Trainer
 from training.ops.catalogue import OPS
-from training.ops.op import Op, Variant, wide
-from training.tuning.autotuner.proof import rejection_for, summary
+from training.ops.op import Op, Variant
+from training.tuning.autotuner.proof import is_out_of_memory, norm, summary
 from training.tuning.case import Case, Overwritten
 from training.tuning.isolation import isolate
 from training.tuning.isolation.calls import case_of
@@ -68,7 +68,7 @@ class Audit:
             ):
                 mismatch = None if self._is_near(case, variant) else Oracle(case).check(variant)
         except (RuntimeError, MemoryError) as error:
-            if rejection_for(error).verdict != "out of memory":
+            if not is_out_of_memory(error):
                 raise
             mismatch = Mismatch("run", summary(error))
         if mismatch and mismatch.part == "run":  # it ran in the step, so the oracle has taken its room
@@ -84,11 +84,7 @@ class Audit:
         except Overwritten:
             return False
         plain = case.answers(case.op.reference.run)
-        return all(_norm(found[part] - plain[part]) <= share * _norm(plain[part]) for part in plain)
-
-
-def _norm(values: Tensor) -> float:
-    return float(torch.linalg.vector_norm(values, dtype=wide(values)))
+        return all(norm(found[part] - plain[part]) <= share * norm(plain[part]) for part in plain)
 
 
 def wrong_kernel(trainer: Trainer, audit: Audit, folder: Path) -> Corruption | None:

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from training.data.batch import Batch
+from training.loop.sharding import recompute
 from training.loop.trainer import Gradient, Trainer
 from training.ops.catalogue import OPS
 from training.ops.op import Op, intercepted
@@ -20,7 +20,6 @@ from training.tuning.rechecking.sketch import Sketch
 Watch = Callable[[Op, tuple[Any, ...]], None]
 SMALLER_SCALES = 3  # tries after an overflow in fp16, each at a quarter of the last scale
 _BY_ELEMENT = ("rms_norm", "rope", "swiglu")  # their references keep several float32 copies of their input
-_recomputed = partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
 
 
 @dataclass
@@ -49,7 +48,7 @@ class Replay:
 
         def call(op: Op, *arguments: Any) -> Tensor:
             if op.name in _BY_ELEMENT:
-                return _recomputed(op.reference.run, *arguments)
+                return recompute(op.reference.run, *arguments)
             return op.reference.run(*arguments)
 
         with self._eagerly(call):
@@ -91,7 +90,7 @@ class Replay:
         """Only a block's input is kept, so the pass needs less memory than a usual one."""
         self._enter(layer, False)
         recomputes_itself = self.trainer.settings.activation_checkpointing
-        x, loads = compute(*arguments) if recomputes_itself else _recomputed(compute, *arguments)
+        x, loads = compute(*arguments) if recomputes_itself else recompute(compute, *arguments)
         x.register_hook(lambda _: self._enter(layer, True))
         return x, loads
 

@@ -42,8 +42,7 @@ def of_the_hardware(ranks: list[int], where: str) -> Corruption:
 def of_the_compiler(job: Job, trainer: Trainer) -> Corruption:
     """The isolator gets the tuner's block, as the live one may be tied to other ranks."""
     finding = "The compiled blocks are wrong, and the same kernels are right without the compiler."
-    lengths = tuple(stretch.sequence_length for stretch in job.schedule.stretches)
-    workload = Workload(job.shape, job.settings, lengths, job.hardware, job.ranks)
+    workload = Workload.of(job)
     orders = {name: [variant.name for variant in op.order] for name, op in OPS.items()}
 
     def diagnosed(beat: Callable[[], None]) -> Corruption:
