@@ -17,7 +17,7 @@ import psutil
 from large_ledger import build
 
 from core import storage
-from core.training_folder import TrainingOutline
+from core.formats.training_folder import TrainingOutline
 from pipeline.ledger.explain import explain
 
 MOST_SECONDS, MOST_BYTES = 1.0, 10**9

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core import storage
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from pipeline.curate import curate
 from pipeline.dedup.lines import REMOVED_LINES
 from pipeline.insights.build import write_insights

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from core import storage
+from core.formats.report import Report
 from core.markdown import TextTable, markdown_table
-from core.report import Report
 
 WITH_OPTIONS = "llama3+"
 

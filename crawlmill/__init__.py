@@ -11,7 +11,7 @@ from core.errors import CrawlmillError, RunError, UsageError  # noqa: E402
 from crawlmill.api import extract, run  # noqa: E402
 
 if TYPE_CHECKING:
-    from core.report import Report
+    from core.formats.report import Report
     from training.data.dataset import TokenDataset
 
 __all__ = ["CrawlmillError", "Report", "RunError", "UsageError", "extract", "run"]
@@ -22,7 +22,7 @@ if not extras.missing("train"):  # `from crawlmill import *` must work without t
 def __getattr__(name: str) -> type:
     """pydantic and torch would slow `crawlmill --help`."""
     if name == "Report":
-        from core.report import Report
+        from core.formats.report import Report
 
         return Report
     if name == "TokenDataset":

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from core.report import Report
+    from core.formats.report import Report
 
 Location = str | os.PathLike[str]
 

@@ -10,19 +10,20 @@ from collections.abc import Callable, Sequence
 from core.errors import CrawlmillError, RunError
 from core.extras import require
 from core.object_store import FAILURES
-from crawlmill import (
-    ablate_command,
-    classifier_command,
+from crawlmill.commands.curation import (
     contamination_command,
     export_command,
-    model_commands,
-    scaling_command,
     service_command,
     takedown_command,
-    tokenizer_command,
+)
+from crawlmill.commands.models import (
+    ablate_command,
+    model_commands,
+    scaling_command,
     train_command,
     tune_command,
 )
+from crawlmill.commands.tools import classifier_command, tokenizer_command
 
 INTERRUPTED = 128 + signal.SIGINT
 REPORTED: tuple[type[Exception], ...] = (CrawlmillError, *FAILURES)  # without a traceback
@@ -139,9 +140,9 @@ def _handler(options: argparse.Namespace) -> Callable[[argparse.Namespace], None
         return options.handler
     if "action" in options:
         return options.action
-    from crawlmill import commands
+    from crawlmill.commands.curation import run_commands
 
-    return getattr(commands, options.command)
+    return getattr(run_commands, options.command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,11 +8,11 @@ from upath import UPath
 from core import storage
 from core.config import printable
 from core.errors import CrawlmillError, UsageError
-from core.manifest import RESULT_FOLDERS, Manifest
+from core.formats.manifest import RESULT_FOLDERS, Manifest
+from core.formats.report import Report
+from core.formats.status import WORK
+from core.formats.training_folder import METRICS_FILE, PLAN_FILE, SETTINGS_FILE
 from core.object_store import FAILURES
-from core.report import Report
-from core.status import WORK
-from core.training_folder import METRICS_FILE, PLAN_FILE, SETTINGS_FILE
 from dashboard.curation_run import CurationRun
 from dashboard.training_run import TrainingRun
 

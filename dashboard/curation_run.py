@@ -8,12 +8,12 @@ from upath import UPath
 
 from core import storage
 from core.errors import CrawlmillError, RunError
+from core.formats.ledger import Ledger
+from core.formats.manifest import Manifest
+from core.formats.report import Report
+from core.formats.status import LEASE, WORK, RunStatus
 from core.lease import is_held
-from core.ledger import Ledger
-from core.manifest import Manifest
 from core.object_store import FAILURES
-from core.report import Report
-from core.status import LEASE, WORK, RunStatus
 from dashboard.queries import DAMAGE, plain_cause
 from dashboard.wholeness import verdict_on
 

@@ -10,7 +10,7 @@ from upath import UPath
 from core import storage
 from core.config import printable
 from core.errors import RunError, UsageError
-from core.manifest import FailedFile
+from core.formats.manifest import FailedFile
 from dashboard.curation_run import CurationRun
 from dashboard.queries import DAMAGE, plain_cause
 from dashboard.views import pages, runs, yields

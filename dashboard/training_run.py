@@ -12,9 +12,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
+from core.formats.status import LEASE
+from core.formats.training_folder import EVENTS_FILE, METRICS_FILE, PLAN_FILE, RECORD_FILE, TrainingOutline
 from core.lease import is_held
-from core.status import LEASE
-from core.training_folder import EVENTS_FILE, METRICS_FILE, PLAN_FILE, RECORD_FILE, TrainingOutline
 from dashboard.queries import Row
 
 READ_BYTES = 4 << 20

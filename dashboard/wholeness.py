@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from upath import UPath
 
-from core.insights import INSIGHTS
-from core.ledger import INDEX, LEDGER
-from core.manifest import Manifest
-from core.shards import TRAIN
+from core.formats.insights import INSIGHTS
+from core.formats.ledger import INDEX, LEDGER
+from core.formats.manifest import Manifest
+from core.formats.shards import TRAIN
 from dashboard.queries import DAMAGE, plain_cause
 
 LARGE_MANIFEST_BYTES = 1 << 20  # a whole snapshot's lists 200,000 files, and takes seconds

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from upath import UPath
 
 from core import storage
+from core.formats.manifest import Manifest
+from core.formats.report import Report
+from core.formats.status import LEASE
 from core.lease import Lease
-from core.manifest import Manifest
-from core.report import Report
-from core.status import LEASE
 from flows.request import Request
 from flows.services.connect import connected
 from pipeline.ledger.finish import up_to_date

@@ -9,8 +9,8 @@ from typing import TypeVar
 import prefect
 from prefect.cache_policies import NO_CACHE
 
+from core.formats.report import Report
 from core.lease import Lease
-from core.report import Report
 from core.signals import handled_by
 from flows.fan_out import fan_out
 from flows.yields import announce

@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from core.status import PhaseStatus
+from core.formats.status import PhaseStatus
 from pipeline.tasks.attempt import Phase, Task
 from pipeline.tasks.phases import Outcome
 from pipeline.tasks.progress import PhaseCount

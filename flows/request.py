@@ -10,8 +10,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.monitor import INCREMENTAL_DEDUP
-from core.report import Report
+from core.formats.monitor import INCREMENTAL_DEDUP
+from core.formats.report import Report
 from pipeline.incremental.index import TOKENIZER
 from pipeline.incremental.pins import IndexUse, open_indexes, pin_segments
 from pipeline.ledger.alarms import check_history, stop_on_alarms

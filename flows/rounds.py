@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from upath import UPath
 
+from core.formats.status import OUTER_LEASE
 from core.lease import Lease
-from core.status import OUTER_LEASE
 from flows.services.connect import connected_to_prefect
 from training.rejection.rounds import Rounds
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import prefect
 
-from core.manifest import Manifest
+from core.formats.manifest import Manifest
 from core.signals import handled_by
 from flows.curation import as_task, quiet_console, sigterm_interrupts
 from flows.reservation.layout import Layout, training_nodes

@@ -4,7 +4,7 @@ import prefect
 from prefect.artifacts import create_table_artifact
 from prefect.runtime import flow_run
 
-from core.report import Report
+from core.formats.report import Report
 from pipeline.ledger.alarms import stop_on_alarms
 from pipeline.ledger.views import headline, yield_table
 from pipeline.steps.job import Job

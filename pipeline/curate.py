@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from itertools import takewhile
 
 from core import storage
-from core.insights import INSIGHTS
+from core.formats.insights import INSIGHTS
+from core.formats.ledger import DOCUMENTS, INDEX, LEDGER
+from core.formats.manifest import RESULT_FOLDERS, UNFINISHED_TAKEDOWN, FailedFile, StoredFile, fingerprint
+from core.formats.report import Report, Timings
+from core.formats.shards import ANNEALING, TRAIN, VALIDATION
+from core.formats.status import WORK
 from core.lease import Lease
-from core.ledger import DOCUMENTS, INDEX, LEDGER
-from core.manifest import RESULT_FOLDERS, UNFINISHED_TAKEDOWN, FailedFile, StoredFile, fingerprint
-from core.report import Report, Timings
-from core.shards import ANNEALING, TRAIN, VALIDATION
-from core.status import WORK
 from pipeline.decontamination.conclusion import conclude
 from pipeline.dedup.corpus_stage import CorpusStage
 from pipeline.incremental.segments import write_segment

@@ -10,9 +10,9 @@ from rich.filesize import decimal
 
 from core import storage
 from core.errors import RunError
-from core.monitor import INCREMENTAL_DEDUP, MonitorSettings
-from core.report import Report
-from core.status import WORK
+from core.formats.monitor import INCREMENTAL_DEDUP, MonitorSettings
+from core.formats.report import Report
+from core.formats.status import WORK
 from pipeline.curate import curate, read_and_filter
 from pipeline.mixing.mix import EVERYTHING
 from pipeline.sources.records import InputFile

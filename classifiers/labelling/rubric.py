@@ -8,7 +8,7 @@ from typing import Self
 
 from core.config import user_path
 from core.errors import UsageError
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 
 QUALITY_RUBRIC = Path(__file__).parents[1] / "data" / "quality_rubric.md"
 SCORES = tuple("012345")

@@ -17,7 +17,7 @@ from classifiers.judges import CLASSES
 from classifiers.quality import GOOD, POOR, TOP_SCORE
 from core.config import unknown_name, user_path
 from core.errors import UsageError
-from core.ledger import DOCUMENTS
+from core.formats.ledger import DOCUMENTS
 
 # Gives each row of a file with its number. A row that cannot be parsed is an exception.
 ReadRows = Callable[[Path], Iterator[tuple[int, Any]]]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from core.monitor import Alarm, History, drift_alarms, yields
-from core.report import Report
+from core.formats.monitor import Alarm, History, drift_alarms, yields
+from core.formats.report import Report
 from dashboard.curation_run import CurationRun
 from dashboard.queries import Row
 

@@ -3,8 +3,8 @@
 import contextlib
 
 from core.errors import RunError
-from core.ledger import DOCUMENTS, own_twin
-from core.report import ReasonYield, Report
+from core.formats.ledger import DOCUMENTS, own_twin
+from core.formats.report import ReasonYield, Report
 from core.urls import keys_of
 from dashboard.catalog import NotFoundError
 from dashboard.curation_run import CurationRun

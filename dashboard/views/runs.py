@@ -1,6 +1,6 @@
 """Every run's state, progress and cost."""
 
-from core.monitor import Alarm
+from core.formats.monitor import Alarm
 from dashboard.catalog import Catalog, Run
 from dashboard.curation_run import UNDER_WAY, CurationRun
 from dashboard.queries import DAMAGE, Row, plain_cause

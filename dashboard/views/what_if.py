@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core import insights
-from core.insights import DROPPED_ANYWAY, DROPPED_HERE, DROPPED_LATER, KEPT
+from core.formats import insights
+from core.formats.insights import DROPPED_ANYWAY, DROPPED_HERE, DROPPED_LATER, KEPT
 from dashboard.catalog import NotFoundError
 from dashboard.curation_run import CurationRun
 from dashboard.queries import Row, rows

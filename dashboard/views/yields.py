@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from core.report import StageYield
+from core.formats.report import StageYield
 from core.urls import keys_of
 from dashboard.curation_run import CurationRun
 from dashboard.queries import Row, rows, select

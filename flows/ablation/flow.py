@@ -12,9 +12,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
+from core.formats.manifest import Manifest
+from core.formats.status import LEASE, OUTER_LEASE, WORK
 from core.lease import Lease
-from core.manifest import Manifest
-from core.status import LEASE, OUTER_LEASE, WORK
 from flows.ablation.request import AblationRequest
 from flows.request import Request
 from flows.services.connect import connected

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from core import storage
 from core.errors import CrawlmillError, RunError, UsageError
+from core.formats.status import LEASE
 from core.lease import Lease, is_held
-from core.status import LEASE
 from flows import crawl_to_model, hand_off
 from flows.request import Call, Request
 from flows.scheduled.config import SNAPSHOT_ID, ServiceConfig

@@ -11,8 +11,8 @@ import platformdirs
 import uvicorn
 
 from core.errors import UsageError
+from core.formats.manifest import fingerprint
 from core.lease import Lease, is_held
-from core.manifest import fingerprint
 from core.storage import locate
 from dashboard.app import create_app
 from dashboard.catalog import Catalog

@@ -11,7 +11,7 @@ import httpx
 import tenacity
 
 from core import storage
-from core.monitor import Alarm
+from core.formats.monitor import Alarm
 from flows.scheduled.config import ServiceConfig
 from flows.scheduled.records import Records
 

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from core.errors import RunError
-from core.ledger import DOCUMENTS
-from core.manifest import StoredFile
-from core.shards import SPLITS
+from core.formats.ledger import DOCUMENTS
+from core.formats.manifest import StoredFile
+from core.formats.shards import SPLITS
 from pipeline.decontamination.findings import Findings
 from pipeline.decontamination.matcher import Benchmarks
 from pipeline.mixing.tokenizing import PackedTokenizer

@@ -5,9 +5,9 @@ from collections import Counter
 import pyarrow.parquet as pq
 
 from core.errors import RunError
-from core.ledger import LEDGER
-from core.manifest import StoredFile
-from core.report import Contamination
+from core.formats.ledger import LEDGER
+from core.formats.manifest import StoredFile
+from core.formats.report import Contamination
 from pipeline.decontamination.check import Check, by_folder, dataset_files, folder_of, leftovers
 from pipeline.decontamination.findings import ContaminationReport, Findings, by_benchmark
 from pipeline.decontamination.stage import ITEMS, CountingDecontaminate, Decontaminate

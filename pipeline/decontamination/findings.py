@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from core.manifest import StoredRecord
-from core.report import BenchmarkFound, ItemFound
+from core.formats.manifest import StoredRecord
+from core.formats.report import BenchmarkFound, ItemFound
 from pipeline.decontamination.matcher import Entry
 
 EXAMPLES, MOST_FOUND = 3, 10

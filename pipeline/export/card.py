@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from core.ledger import DOCUMENTS
+from core.formats.ledger import DOCUMENTS
 from core.markdown import TextTable, markdown_table
 from pipeline.export.folder import TOKENS, Split
 

@@ -10,9 +10,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.ledger import DOCUMENTS
-from core.manifest import RESULT_FOLDERS, FailedFile, StoredFile, StoredRecord, TokenizerInfo
-from core.shards import SPLITS
+from core.formats.ledger import DOCUMENTS
+from core.formats.manifest import RESULT_FOLDERS, FailedFile, StoredFile, StoredRecord, TokenizerInfo
+from core.formats.shards import SPLITS
 
 MARK, LEASE, CARD = ".crawlmill-export", ".crawlmill-lease", "README.md"
 TOKENS, TOKENIZER = "tokens", "tokenizer"

@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 import pyarrow.compute as pc
 
-from core.shards import SPLITS
+from core.formats.shards import SPLITS
 from pipeline.export.folder import TOKENS, ExportFolder, Split
 from pipeline.export.source import SourceRun
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from core import storage
 from core.errors import RunError, UsageError
-from core.manifest import Manifest, StoredFile
+from core.formats.manifest import Manifest, StoredFile
 
 BATCH_ROWS = 256
 _WAY_OUT = "Copy it again, or delete it and repeat the run's command."

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from core.ledger import DOCUMENTS
-from core.shards import SPLITS
+from core.formats.ledger import DOCUMENTS
+from core.formats.shards import SPLITS
 from pipeline.export.folder import LEFT_OUT, TOKENS, ExportFolder, Split
 from pipeline.export.source import BATCH_ROWS, SourceRun
 from pipeline.tasks.pieces import gulps

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 
 from core import storage
 from core.errors import UsageError
+from core.formats.ledger import DOCUMENTS
+from core.formats.shards import SPLITS
 from core.lease import Lease
-from core.ledger import DOCUMENTS
-from core.shards import SPLITS
 from pipeline.export import card
 from pipeline.export.folder import CARD, LEASE, TOKENIZER, ExportFolder, ExportManifest, Split
 from pipeline.export.megatron import write_megatron

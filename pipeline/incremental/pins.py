@@ -10,7 +10,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.manifest import IndexPins, Manifest
+from core.formats.manifest import IndexPins, Manifest
 from core.object_store import FAILURES
 from pipeline.incremental.index import Index, Pointer, Segment
 from pipeline.steps.plan import Plan, stored_pins

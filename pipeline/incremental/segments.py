@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from core import storage
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from pipeline.incremental.index import FILES, Index, keys_name
 from pipeline.incremental.stage import IncrementalDedup
 from pipeline.ledger.tables import WrittenPart

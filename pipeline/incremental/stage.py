@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field
 
 from core.config import Settings, listed
+from core.formats.monitor import INCREMENTAL_DEDUP
 from core.hashing import hash_strings, scramble
-from core.monitor import INCREMENTAL_DEDUP
 from pipeline.dedup.corpus_stage import CorpusStage, decided
 from pipeline.dedup.minhash import MinHash, MinHashSettings
 from pipeline.dedup.urls import page_hashes

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.formats.insights import DROPPED_ANYWAY
 from core.hashing import hash_strings, scramble
-from core.insights import DROPPED_ANYWAY
 from pipeline.insights.excerpts import has_excerpt
 from pipeline.insights.rules import Rule, measured, own_measures
 from pipeline.tasks.sql import database

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
-from core.insights import INSIGHTS, table_path
-from core.ledger import INDEX, index_path
-from core.manifest import StoredFile, fingerprint
-from core.monitor import MonitorSettings
+from core.formats.insights import INSIGHTS, table_path
+from core.formats.ledger import INDEX, index_path
+from core.formats.manifest import StoredFile, fingerprint
+from core.formats.monitor import MonitorSettings
 from core.urls import KEY_LIMIT
 from pipeline.filters.pii import Pii, PiiSettings
 from pipeline.insights.aggregates import SLICES, Aggregates

@@ -4,7 +4,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from core.ledger import index_path
+from core.formats.ledger import index_path
 from core.urls import url_keys
 from pipeline.insights.aggregates import AMOUNTS, SLICES, Aggregates, funnel_rows, sums
 from pipeline.tasks.attempt import Attempt

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core import insights
+from core.formats import insights
 from pipeline.dedup.corpus_stage import CorpusStage, decides_early
 from pipeline.stage import Reason, Stage
 

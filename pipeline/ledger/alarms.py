@@ -8,8 +8,8 @@ from upath import UPath
 from core import storage
 from core.config import printable
 from core.errors import CrawlmillError, RunError, UsageError
-from core.monitor import History, band_alarms, drift_alarms
-from core.report import Report
+from core.formats.monitor import History, band_alarms, drift_alarms
+from core.formats.report import Report
 from pipeline.steps.job import Job
 
 

@@ -2,8 +2,8 @@
 
 import json
 
+from core.formats.report import Report
 from core.markdown import escaped, markdown_table
-from core.report import Report
 from pipeline.ledger.views import headline, mix_table, notes, yield_table
 
 INPUTS_NAMED = 20

@@ -1,7 +1,7 @@
 """What `decontaminate` found, in words."""
 
-from core.ledger import Row
-from core.report import BenchmarkFound, Report
+from core.formats.ledger import Row
+from core.formats.report import BenchmarkFound, Report
 
 BENCHMARKS_NAMED, ITEMS_NAMED = 20, 5
 

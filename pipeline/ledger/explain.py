@@ -7,8 +7,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import CrawlmillError, RunError
-from core.ledger import Ledger, Row, own_twin
-from core.report import ReasonYield, Report
+from core.formats.ledger import Ledger, Row, own_twin
+from core.formats.report import ReasonYield, Report
 from pipeline.ledger.contamination import items_held
 from pipeline.mixing.mix import NO_GROUP
 

@@ -6,10 +6,10 @@ from importlib.metadata import version
 from upath import UPath
 
 from core import storage
+from core.formats.manifest import Manifest, StoredFile
+from core.formats.report import Report
+from core.formats.status import LEASE
 from core.lease import Lease
-from core.manifest import Manifest, StoredFile
-from core.report import Report
-from core.status import LEASE
 from pipeline.ledger.alarms import with_alarms
 from pipeline.ledger.card import dataset_card
 from pipeline.steps.job import Job

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.ledger import DOCUMENTS, LEDGER
-from core.manifest import StoredFile
+from core.formats.ledger import DOCUMENTS, LEDGER
+from core.formats.manifest import StoredFile
 from pipeline.dedup.lines import REMOVED_LINE, REMOVED_LINES
 from pipeline.insights.excerpts import LINE_CHARACTERS, excerpts
 from pipeline.mixing.annealing import Mixture

@@ -1,7 +1,7 @@
 """A report as rows of text, which the terminal and the dataset card both show."""
 
+from core.formats.report import Report, StageYield
 from core.markdown import TextTable
-from core.report import Report, StageYield
 from pipeline.ledger.contamination import contamination_notes
 
 SKIPS_NAMED = 6

@@ -7,7 +7,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError, UsageError
-from core.manifest import FORMAT_VERSION, TokenizerInfo
+from core.formats.manifest import FORMAT_VERSION, TokenizerInfo
 from pipeline.mixing.settings import TRAINED, TokenizeSettings
 from pipeline.mixing.tokenizing import PackedTokenizer
 

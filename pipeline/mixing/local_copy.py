@@ -6,9 +6,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.insights import INSIGHTS
-from core.ledger import DOCUMENTS, INDEX, LEDGER
-from core.manifest import Manifest
+from core.formats.insights import INSIGHTS
+from core.formats.ledger import DOCUMENTS, INDEX, LEDGER
+from core.formats.manifest import Manifest
 
 MARK = ".copy-of-a-run"
 

@@ -10,10 +10,10 @@ from upath import UPath
 from core import storage
 from core.config import printable
 from core.errors import RunError, UsageError
-from core.ledger import DOCUMENTS
-from core.manifest import Manifest
-from core.monitor import MonitorSettings
-from core.report import Report
+from core.formats.ledger import DOCUMENTS
+from core.formats.manifest import Manifest
+from core.formats.monitor import MonitorSettings
+from core.formats.report import Report
 from core.user_yaml import spelling
 from pipeline.mixing.settings import TRAINED, source_groups
 from pipeline.mixing.tokenizing import PackedTokenizer

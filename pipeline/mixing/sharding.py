@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
+from core.formats.manifest import StoredFile, TokenizerInfo
+from core.formats.shards import ANNEALING, TRAIN, VALIDATION, shard_schema
 from core.hashing import scramble
-from core.manifest import StoredFile, TokenizerInfo
-from core.shards import ANNEALING, TRAIN, VALIDATION, shard_schema
 from pipeline.mixing.annealing import BestFirst, Mixture
 from pipeline.mixing.mix import Quota, Sampler
 from pipeline.mixing.tokenizing import Tokenized

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from core.errors import UsageError
+from core.formats.manifest import TokenizerInfo, fingerprint
 from core.hashing import hash_strings
-from core.manifest import TokenizerInfo, fingerprint
 from pipeline.mixing.annealing import scores
 from pipeline.mixing.earlier_tokens import EarlierTokens
 from pipeline.mixing.mix import Sampler

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from classifiers.classifier import BUNDLED
 from core.config import Settings, unknown_name, user_path
 from core.errors import UsageError
-from core.monitor import INCREMENTAL_DEDUP, TOTAL, MonitorSettings
+from core.formats.monitor import INCREMENTAL_DEDUP, TOTAL, MonitorSettings
 from core.user_yaml import read_yaml, spelling
 from pipeline.filters.own import OwnSettings, OwnStage, installed_stages
 from pipeline.mixing.settings import TRAINED, MixSettings, source_groups

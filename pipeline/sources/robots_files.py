@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from core.errors import RunError, UsageError
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from pipeline.sources.records import InputFile
 from pipeline.sources.resolve import (
     SNAPSHOT_ID,

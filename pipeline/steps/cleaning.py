@@ -3,9 +3,9 @@
 from upath import UPath
 
 from core import storage
+from core.formats.manifest import Manifest
+from core.formats.status import LEASE
 from core.lease import Lease
-from core.manifest import Manifest
-from core.status import LEASE
 from pipeline.tasks.parcel import MODELS
 from pipeline.tasks.phases import PHASES
 

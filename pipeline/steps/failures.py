@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from core.errors import RunError
-from core.manifest import FailedFile
+from core.formats.manifest import FailedFile
 from pipeline.sources.records import BlockedError
 from pipeline.tasks.attempt import Task
 from pipeline.tasks.parcel import NodeError

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from pipeline.dedup.corpus_stage import CorpusStage, SummaryStage
 from pipeline.stage import Outcome, Stage
 from pipeline.steps.parts import Casualty, Corpus, Part, id_of

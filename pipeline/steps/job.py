@@ -10,10 +10,10 @@ from typing import cast
 from upath import UPath
 
 from core.errors import CrawlmillError
+from core.formats.manifest import FORMAT_VERSION, Manifest, fingerprint
+from core.formats.report import Report
+from core.formats.status import LEASE, RunStatus, StageSoFar
 from core.lease import Lease
-from core.manifest import FORMAT_VERSION, Manifest, fingerprint
-from core.report import Report
-from core.status import LEASE, RunStatus, StageSoFar
 from pipeline.extraction.stage import Extract
 from pipeline.incremental.pins import IndexUse
 from pipeline.incremental.stage import IncrementalDedup

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from pipeline.steps.parts import Corpus, Part
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.phases import Phases, numbered

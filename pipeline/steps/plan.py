@@ -12,8 +12,8 @@ from upath import UPath
 from core import storage
 from core.config import Settings
 from core.errors import UsageError
-from core.manifest import FORMAT_VERSION, RESULT_FOLDERS, IndexPins, fingerprint
-from core.status import WORK
+from core.formats.manifest import FORMAT_VERSION, RESULT_FOLDERS, IndexPins, fingerprint
+from core.formats.status import WORK
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
 from pipeline.opt_outs.settings import RobotsSettings
 from pipeline.sources.named import with_named_sources

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from core.errors import RunError
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from pipeline.insights.excerpts import thinned
 from pipeline.mixing.annealing import SCORES
 from pipeline.opt_outs.captures import captures_in

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from pipeline.opt_outs.captures import captures_in
 from pipeline.opt_outs.robots import Robots
 from pipeline.sources.records import InputFile

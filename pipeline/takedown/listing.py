@@ -13,7 +13,7 @@ import pydantic
 from upath import UPath
 
 from core.errors import RunError, UsageError
-from core.manifest import StoredRecord
+from core.formats.manifest import StoredRecord
 from pipeline.filters.safety.blocklists import ALL_BELOW, DOMAIN, Blocklist, host_and_rest, url_key
 from pipeline.filters.safety.list_files import entry_blocks, list_file
 from pipeline.filters.safety.registered_domains import is_shared

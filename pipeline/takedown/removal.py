@@ -7,11 +7,11 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
+from core.formats.ledger import INDEX
+from core.formats.manifest import RESULT_FOLDERS, UNFINISHED_TAKEDOWN, Manifest, StoredFile, StoredRecord
+from core.formats.report import Report
+from core.formats.status import LEASE
 from core.lease import Lease
-from core.ledger import INDEX
-from core.manifest import RESULT_FOLDERS, UNFINISHED_TAKEDOWN, Manifest, StoredFile, StoredRecord
-from core.report import Report
-from core.status import LEASE
 from pipeline.ledger.finish import publish_in, seal
 from pipeline.takedown import rewriting, summaries
 from pipeline.takedown.listing import TAKEDOWN, Takedowns

@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
-from core.ledger import DOCUMENTS, LEDGER
-from core.manifest import StoredFile
-from core.shards import SPLITS
+from core.formats.ledger import DOCUMENTS, LEDGER
+from core.formats.manifest import StoredFile
+from core.formats.shards import SPLITS
 from pipeline.ledger.tables import Tally, WrittenPart, _count
 from pipeline.takedown.listing import TAKEDOWN, Takedowns
 from pipeline.tasks.attempt import Attempt, Task

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from core.ledger import DOCUMENTS, LEDGER, Ledger
-from core.manifest import StoredFile
-from core.monitor import band_alarms
-from core.report import ReasonYield, Report, StageYield
-from core.shards import ANNEALING, TRAIN, VALIDATION
+from core.formats.ledger import DOCUMENTS, LEDGER, Ledger
+from core.formats.manifest import StoredFile
+from core.formats.monitor import band_alarms
+from core.formats.report import ReasonYield, Report, StageYield
+from core.formats.shards import ANNEALING, TRAIN, VALIDATION
 from pipeline.filters.pii import Pii, PiiSettings
 from pipeline.insights.aggregates import Aggregates
 from pipeline.insights.build import sum_up_ledger

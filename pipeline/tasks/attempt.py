@@ -14,7 +14,7 @@ import pyarrow as pa
 from upath import UPath
 
 from core import storage
-from core.manifest import StoredFile
+from core.formats.manifest import StoredFile
 from core.object_store import FAILURES
 from pipeline.tasks.isolation import Guard
 

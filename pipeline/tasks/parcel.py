@@ -12,8 +12,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
+from core.formats.status import LEASE, WORK
 from core.models import ModelFile, models_folder
-from core.status import LEASE, WORK
 from pipeline.tasks.attempt import Phase
 
 MODELS = f"{WORK}/models"

@@ -8,8 +8,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import CrawlmillError, RunError
+from core.formats.status import WORK
 from core.lease import Lease
-from core.status import WORK
 from pipeline.sources.settings import HANG_SECONDS
 from pipeline.tasks.attempt import HEARTBEAT_SUFFIX, Attempt, Commit, Downloads, Phase, Task
 from pipeline.tasks.commits import CommitWriter, commit_path, load_commits

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
-from core.shards import format_metadata
+from core.formats.shards import format_metadata
 from pipeline.tasks.attempt import Attempt
 
 BATCH_ROWS = 1 << 16

@@ -10,9 +10,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import CrawlmillError
-from core.manifest import FailedFile
+from core.formats.manifest import FailedFile
+from core.formats.status import PhaseStatus, RunStatus
 from core.object_store import FAILURES
-from core.status import PhaseStatus, RunStatus
 from pipeline.tasks.attempt import SECONDS_BETWEEN_HEARTBEATS, Commit, Phase, Task
 
 SECONDS_BETWEEN_WRITES = 1.0

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.insights import strictest_passed, thresholds
+from core.formats.insights import strictest_passed, thresholds
 from core.urls import keys_of
 
 DROPS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -4,7 +4,7 @@ import pytest
 
 from core import storage
 from core.errors import RunError, UsageError
-from core.report import Report
+from core.formats.report import Report
 
 
 @pytest.fixture(params=["local", "memory"])

@@ -9,7 +9,7 @@ from classifiers.guard.function import GuardFunction
 from classifiers.neural.files import TransformerFiles
 from core.errors import RunError
 from crawlmill.cli import main
-from crawlmill.model_commands import TOXICITY_MODEL
+from crawlmill.commands.models.model_commands import TOXICITY_MODEL
 from tests.classifiers.labelling.test_endpoint import says, serve
 from tests.classifiers.test_guard import labelled
 from tests.crawlmill.test_model_commands import ids_of, reciting, write_rows

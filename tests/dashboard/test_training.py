@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from core.training_folder import TrainingOutline
+from core.formats.training_folder import TrainingOutline
 from tests.dashboard.serving import ask, client_of
 
 

@@ -5,9 +5,9 @@ from functools import cache
 
 import pyarrow as pa
 
-from core.manifest import Manifest, StoredFile, TokenizerInfo
-from core.report import GroupYield, Report, SplitYield, Timings
-from core.shards import TRAIN, VALIDATION, shard_schema
+from core.formats.manifest import Manifest, StoredFile, TokenizerInfo
+from core.formats.report import GroupYield, Report, SplitYield, Timings
+from core.formats.shards import TRAIN, VALIDATION, shard_schema
 from tokenizer import byte_level
 from tokenizer.vocabulary import Tokenizer
 

@@ -13,10 +13,10 @@ from core.errors import RunError
 from tests.training import runs
 from training.launch.hardware import Hardware
 from training.loop.run import Run, Watcher
-from training.ops import chunked_head
 from training.ops.attention import Documents, attend, before_ampere
 from training.ops.catalogue import OPS
 from training.ops.fp8 import has_fp8
+from training.ops.head import chunked_head
 from training.sample.dialogues import write_chats, write_pairs
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]

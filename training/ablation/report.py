@@ -9,8 +9,8 @@ import numpy as np
 import pydantic
 from upath import UPath
 
-from core.manifest import StoredRecord, TokenizerInfo
-from core.report import BenchmarkFound, Report
+from core.formats.manifest import StoredRecord, TokenizerInfo
+from core.formats.report import BenchmarkFound, Report
 from training.ablation.intervals import CONFIDENCE, Difference, Mean, mean_over_seeds, paired_difference
 from training.ablation.scores import HeldOut, Scores
 from training.accounts.record import StageRecord

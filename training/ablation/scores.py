@@ -12,7 +12,7 @@ from upath import UPath
 from core import storage
 from core.config import user_path
 from core.errors import UsageError
-from core.manifest import Manifest, fingerprint
+from core.formats.manifest import Manifest, fingerprint
 from training.accounts.record import FORMAT_VERSION, read_versioned
 from training.inference.task import Task, read_task, window_for
 from training.model.hub_config import model_fingerprint

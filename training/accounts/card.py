@@ -12,8 +12,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
+from core.formats.training_folder import RECORD_FILE
 from core.markdown import TextTable, counted, escaped, markdown_table
-from core.training_folder import RECORD_FILE
 from training.accounts import devices
 from training.accounts.evaluations import (
     EVALUATIONS_FILE,

@@ -11,7 +11,7 @@ from typing import Any
 from upath import UPath
 
 from core import storage
-from core.training_folder import EVENTS_FILE, METRICS_FILE
+from core.formats.training_folder import EVENTS_FILE, METRICS_FILE
 
 ENDINGS = ("stopped", "interrupted", "failed", "finished")
 

@@ -10,7 +10,7 @@ import pydantic
 from upath import UPath
 
 from core import storage
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 
 KERNELS_FILE, FAULTS_FOLDER = "kernels.json", "faults"
 

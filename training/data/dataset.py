@@ -13,10 +13,10 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from core.config import unknown_name
 from core.errors import UsageError
-from core.shards import SPLITS
+from core.formats.shards import SPLITS
 from tokenizer.vocabulary import Tokenizer
 from training.data.stream import TokenStream
-from training.ops.cross_entropy import IGNORED
+from training.ops.head.cross_entropy import IGNORED
 
 
 class TokenDataset(IterableDataset[dict[str, Tensor]]):

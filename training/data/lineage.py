@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from core.errors import RunError, UsageError
-from core.manifest import Manifest
-from core.report import Report
-from core.shards import ANNEALING, TRAIN
+from core.formats.manifest import Manifest
+from core.formats.report import Report
+from core.formats.shards import ANNEALING, TRAIN
 from training.accounts.record import DataUsed
 from training.data.stream import TokenStream
 

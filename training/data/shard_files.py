@@ -9,8 +9,8 @@ import pyarrow as pa
 from upath import UPath
 
 from core.errors import CrawlmillError, RunError, UsageError
-from core.manifest import FORMAT_VERSION, Manifest, StoredFile, TokenizerInfo
-from core.shards import shard_schema
+from core.formats.manifest import FORMAT_VERSION, Manifest, StoredFile, TokenizerInfo
+from core.formats.shards import shard_schema
 from tokenizer.sources import TOKENIZER_FILE
 from tokenizer.vocabulary import Tokenizer
 

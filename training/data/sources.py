@@ -16,7 +16,7 @@ from training.data.packing import packed
 from training.data.row_order import row_starts
 from training.data.stream import TokenStream
 from training.ops.attention import Documents
-from training.ops.cross_entropy import IGNORED
+from training.ops.head.cross_entropy import IGNORED
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from core.errors import UsageError
-from core.shards import TRAIN
+from core.formats.shards import TRAIN
 from training.data.shard_files import LABELS, MappedShard, check_size, load_manifest, open_shard
-from training.ops.cross_entropy import IGNORED
+from training.ops.head.cross_entropy import IGNORED
 
 MAPPED_SHARDS = 4  # reading moves forward, so a few are enough
 SCHEMAS_CHECKED_AT_START = 64  # the others are checked when they are reached, or by `verify`

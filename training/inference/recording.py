@@ -7,7 +7,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.training_folder import RECORD_FILE
+from core.formats.training_folder import RECORD_FILE
 from training.accounts.card import write_card
 from training.accounts.evaluations import EVALUATIONS_FILE
 from training.accounts.record import FORMAT_VERSION, read_versioned

@@ -9,7 +9,7 @@ import torch
 from core.errors import RunError
 from training.model.llama import Llama
 from training.ops.attention import Documents
-from training.ops.cross_entropy import target_log_probs
+from training.ops.head.cross_entropy import target_log_probs
 
 TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32_768}
 

@@ -11,7 +11,7 @@ import pydantic
 from upath import UPath
 
 from core import storage
-from core.training_folder import RECORD_FILE
+from core.formats.training_folder import RECORD_FILE
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import TrainingRecord
 

@@ -16,7 +16,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.shards import VALIDATION
+from core.formats.shards import VALIDATION
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import DataUsed
 from training.config.rl_settings import PpoSettings, RlSettings

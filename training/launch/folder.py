@@ -10,10 +10,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.lease import Lease
-from core.manifest import Manifest
-from core.status import LEASE
-from core.training_folder import (
+from core.formats.manifest import Manifest
+from core.formats.status import LEASE
+from core.formats.training_folder import (
     EVENTS_FILE,
     METRICS_FILE,
     PLAN_FILE,
@@ -22,11 +21,12 @@ from core.training_folder import (
     DataSource,
     TrainingOutline,
 )
+from core.lease import Lease
 from training.accounts.kernels import KERNELS_FILE
 from training.accounts.record import FORMAT_VERSION, MODEL_FOLDER, read_versioned
 from training.config.presets import to_yaml
 from training.launch.job import Job
-from training.loop.state import CHECKPOINTS_FOLDER, whole_checkpoints
+from training.loop.saving.state import CHECKPOINTS_FOLDER, whole_checkpoints
 from training.model.hub_config import CONFIG_FILE
 
 OVERWRITTEN = (

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from core.config import user_path
 from core.errors import UsageError
-from core.manifest import Manifest
-from core.shards import ANNEALING, TRAIN, VALIDATION
+from core.formats.manifest import Manifest
+from core.formats.shards import ANNEALING, TRAIN, VALIDATION
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import DataUsed
 from training.config.schedule import Schedule

@@ -7,8 +7,8 @@ from typing import Any
 
 import pydantic
 
-from core.manifest import fingerprint
-from core.training_folder import RECORD_FILE
+from core.formats.manifest import fingerprint
+from core.formats.training_folder import RECORD_FILE
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import MODEL_FOLDER, DataUsed, StageRecord, TrainingRecord, read_versioned
 from training.config.schedule import Schedule, Stretch

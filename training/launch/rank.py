@@ -19,8 +19,8 @@ from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
 from training.launch.progress import Progress
 from training.launch.signals import stop_on_signals
-from training.loop.export import export
 from training.loop.run import Run, Watcher
+from training.loop.saving.export import export
 from training.loop.world import World, joined
 from training.tuning.before_training import tuned
 

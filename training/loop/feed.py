@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from training.config.schedule import Schedule
 from training.data.batch import Batch
 from training.data.sources import Share, Source
-from training.loop.state import RunState
+from training.loop.saving.state import RunState
 from training.loop.trainer import Trainer
 
 

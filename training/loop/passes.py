@@ -20,7 +20,7 @@ from training.data.sources import ExampleSource, Share, TokenSource
 from training.loop.trainer import Trainer
 from training.objectives.dpo import sequence_log_probs
 from training.objectives.next_token import token_log_probs
-from training.ops.cross_entropy import IGNORED
+from training.ops.head.cross_entropy import IGNORED
 
 
 def reference_log_probs(

@@ -13,7 +13,7 @@ from core.errors import RunError
 from training.accounts.kernels import FAULTS_FOLDER
 from training.data.batch import Batch
 from training.launch.job import WORK_FOLDER, Job
-from training.loop.state import RunState
+from training.loop.saving.state import RunState
 from training.loop.trainer import Gradient, Trainer
 from training.tuning.autotuner.proof import is_out_of_memory
 from training.tuning.rechecking import verdicts

@@ -19,11 +19,11 @@ from training.data.sources import ExampleSource
 from training.inference.generate import SpoiledWeights
 from training.launch.job import WORK_FOLDER, Job
 from training.loop import passes
-from training.loop.checkpoints import Checkpoints, Tensors
 from training.loop.guard import SKIPS_BEFORE_ROLLBACK, Guard, steps_to_drop
 from training.loop.methods import feed_of, objective_of
 from training.loop.recheck import Recheck
-from training.loop.state import RunState, checkpoint_folder, checkpoint_steps, whole_checkpoints
+from training.loop.saving.checkpoints import Checkpoints, Tensors
+from training.loop.saving.state import RunState, checkpoint_folder, checkpoint_steps, whole_checkpoints
 from training.loop.trainer import Gradient, Trainer
 from training.loop.world import World, peak_memory
 from training.model.hub_files import stored_rows

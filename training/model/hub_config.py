@@ -8,9 +8,9 @@ from upath import UPath
 from core import storage
 from core.config import user_path
 from core.errors import UsageError
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
+from core.formats.training_folder import EVENTS_FILE, METRICS_FILE
 from core.models import fetch_first_from_hub, fetch_from_hub, is_hub_id
-from core.training_folder import EVENTS_FILE, METRICS_FILE
 from tokenizer import sources
 from training.accounts.record import MODEL_FOLDER
 from training.model import hub_experts

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from training.data.batch import Batch, Counts
 from training.model.llama import Llama
-from training.ops.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
+from training.ops.head.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
 
 
 def next_token_loss(model: Llama, batch: Batch, step: Counts) -> dict[str, Tensor]:

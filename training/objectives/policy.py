@@ -8,7 +8,7 @@ from torch import Tensor
 from training.config.rl_settings import GrpoSettings, PpoSettings, RlSettings
 from training.data.batch import Batch, Counts, Experience
 from training.model.llama import Llama
-from training.ops.cross_entropy import IGNORED, target_log_probs
+from training.ops.head.cross_entropy import IGNORED, target_log_probs
 
 LARGEST_LOG_RATIO = 20  # so that exp() stays finite for a token that has become all but impossible
 

@@ -10,9 +10,9 @@ import torch
 
 from training.ops import fp8, triton_kernels
 from training.ops.attention import attend
-from training.ops.chunked_head import picked_and_softmax
-from training.ops.cross_entropy import chunked, summed_cross_entropy, target_log_probs
 from training.ops.experts import grouped_product
+from training.ops.head.chunked_head import picked_and_softmax
+from training.ops.head.cross_entropy import chunked, summed_cross_entropy, target_log_probs
 from training.ops.linear import linear
 from training.ops.op import Variant
 from training.ops.rms_norm import rms_norm

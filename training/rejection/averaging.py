@@ -10,8 +10,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.manifest import fingerprint
-from core.training_folder import RECORD_FILE
+from core.formats.manifest import fingerprint
+from core.formats.training_folder import RECORD_FILE
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.card import write_card
 from training.accounts.record import StageRecord, TrainingRecord, Usage

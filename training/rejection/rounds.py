@@ -29,7 +29,7 @@ from training.launch.inputs import local_path
 from training.launch.preflight import Request, preflight, ranks_on
 from training.launch.progress import outcome
 from training.launch.supervisor import supervise
-from training.loop.state import CHECKPOINTS_FOLDER
+from training.loop.saving.state import CHECKPOINTS_FOLDER
 from training.model.hub_config import locate_checked, read_shape
 from training.parallel.layout import Layout
 from training.rejection.averaging import average

@@ -17,8 +17,8 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError, UsageError
+from core.formats.status import OUTER_LEASE
 from core.lease import Lease
-from core.status import OUTER_LEASE
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import FORMAT_VERSION, read_versioned
 from training.config.rl_settings import SAMPLING_OPERATIONS, SampleSettings

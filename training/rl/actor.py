@@ -17,7 +17,7 @@ from training.model.hub_files import whole_model
 from training.model.llama import Llama
 from training.model.shape import Shape
 from training.objectives.policy import Policy
-from training.ops.cross_entropy import IGNORED
+from training.ops.head.cross_entropy import IGNORED
 from training.rl.episode import Episode
 from training.rl.experience import plain_batch
 from training.rl.grading import Grader, Rewards

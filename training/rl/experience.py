@@ -11,7 +11,7 @@ from training.config.rl_settings import PpoSettings, RlSettings
 from training.data.batch import Batch, Counts, Experience
 from training.data.packing import packed
 from training.ops.attention import Documents
-from training.ops.cross_entropy import IGNORED
+from training.ops.head.cross_entropy import IGNORED
 from training.rl.advantages import STEADYING, gae, group_advantages
 from training.rl.episode import Episode
 

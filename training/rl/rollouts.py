@@ -24,7 +24,7 @@ from training.data.batch import Batch
 from training.data.sources import Share
 from training.inference.generate import SpoiledWeights
 from training.launch.job import Job
-from training.loop.state import RunState
+from training.loop.saving.state import RunState
 from training.loop.trainer import Trainer
 from training.rl.actor import Actor, Groups
 from training.rl.episode import UNSCORED, Episode

@@ -11,9 +11,9 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError, UsageError
+from core.formats.report import Report
+from core.formats.status import OUTER_LEASE
 from core.lease import Lease
-from core.report import Report
-from core.status import OUTER_LEASE
 from core.user_yaml import spelling
 from training.config.presets import load_settings
 from training.config.settings import PretrainSettings

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from training.ops.attention import Documents, attend
-from training.ops.cross_entropy import IGNORED
 from training.ops.experts import grouped_product
+from training.ops.head.cross_entropy import IGNORED
 from training.ops.linear import linear
 from training.ops.op import Op
 from training.ops.rms_norm import rms_norm

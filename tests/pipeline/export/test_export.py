@@ -10,7 +10,7 @@ import pytest
 import tokenizers
 
 from core import storage
-from core.shards import SPLITS
+from core.formats.shards import SPLITS
 from crawlmill.cli import main
 from pipeline.export import megatron, tables, write
 from pipeline.tasks import pieces

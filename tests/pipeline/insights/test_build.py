@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core import storage
-from core.ledger import Ledger
+from core.formats.ledger import Ledger
 from pipeline.filters.pii import Pii, PiiSettings
 from pipeline.insights import aggregates, build, index
 from pipeline.insights.excerpts import excerpts, masked

@@ -7,7 +7,7 @@ import pytest
 
 from core import storage
 from core.errors import RunError
-from core.report import Report
+from core.formats.report import Report
 from pipeline.ledger.explain import explain
 from tests.runs import documents, ledger, result_bytes, run, shards, token_rows, write_jsonl
 from tests.support import shared

@@ -9,10 +9,10 @@ import pytest
 
 from core import storage
 from core.errors import RunError
+from core.formats.manifest import Manifest
+from core.formats.report import Report
+from core.formats.status import LEASE
 from core.lease import Lease
-from core.manifest import Manifest
-from core.report import Report
-from core.status import LEASE
 from crawlmill.cli import main
 from dashboard.curation_run import CurationRun
 from dashboard.views import pages, what_if, yields

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from core.errors import UsageError
-from core.manifest import TokenizerInfo
+from core.formats.manifest import TokenizerInfo
 from tests.training.shards import write_run
 from training.ablation.budget import with_equal_tokens
 from training.ablation.intervals import mean_over_seeds, paired_difference

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.errors import RunError, UsageError
-from core.shards import VALIDATION
+from core.formats.shards import VALIDATION
 from tests.training.shards import byte_tokenizer, write_run
 from tokenizer.vocabulary import Tokenizer
 from training.data import stream as stream_module

@@ -14,7 +14,7 @@ from tests.training.tuning.isolation import faults
 from training.accounts.kernels import read_kernels
 from training.loop import recheck
 from training.loop.run import Run, Watcher
-from training.loop.state import checkpoint_steps
+from training.loop.saving.state import checkpoint_steps
 from training.loop.trainer import Trainer
 from training.model.weights import local
 from training.ops.attention import attend

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from training.ops import chunked_head, tiled_head
-from training.ops import cross_entropy as op
+from training.ops.head import chunked_head, tiled_head
+from training.ops.head import cross_entropy as op
 
 
 @settings(max_examples=25)

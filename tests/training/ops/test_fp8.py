@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.training import runs
 from training.ops import fp8
 from training.ops.catalogue import OPS
-from training.ops.cross_entropy import summed_cross_entropy
+from training.ops.head.cross_entropy import summed_cross_entropy
 from training.tuning.case import OUTPUT
 from training.tuning.inputs import Draw
 from training.tuning.oracle import Oracle

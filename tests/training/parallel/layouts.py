@@ -15,8 +15,8 @@ from tests.training.shards import byte_tokenizer
 from training.accounts.journal import Journal
 from training.launch.folder import claimed
 from training.launch.job import read_record
-from training.loop.export import export
 from training.loop.run import Run, Watcher
+from training.loop.saving.export import export
 from training.model.hub_files import save_model
 from training.model.shape import RewardShape
 

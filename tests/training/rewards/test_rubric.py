@@ -8,7 +8,7 @@ import pytest
 
 from classifiers.labelling import endpoint
 from core.errors import RunError, UsageError
-from crawlmill.judge_option import REPLY_TOKENS, add_flags, judge_of
+from crawlmill.commands.models.judge_option import REPLY_TOKENS, add_flags, judge_of
 from tests.classifiers.labelling.test_endpoint import KEY, says, serve
 from tests.training.models import in_transformers, saved, small_model
 from tests.training.rewards.episodes import play

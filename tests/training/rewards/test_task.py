@@ -139,5 +139,6 @@ def test_weights_and_the_default_rubric_choose_the_checks():
 
 
 def test_the_checks_load_without_torch():
-    script = "import sys, training.rewards.checks, crawlmill.judge_option; sys.exit('torch' in sys.modules)"
+    modules = "training.rewards.checks, crawlmill.commands.models.judge_option"
+    script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

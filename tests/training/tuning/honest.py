@@ -4,8 +4,8 @@ import math
 
 import torch
 
-from training.ops import chunked_head
 from training.ops.attention import Documents
+from training.ops.head import chunked_head
 from training.ops.op import Variant
 
 _LOG2_E = math.log2(math.e)

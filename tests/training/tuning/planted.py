@@ -8,10 +8,10 @@ from functools import partial
 import torch
 from torch.nn.functional import gelu, pad, silu
 
-from training.ops import chunked_head
 from training.ops.attention import Documents, attend
-from training.ops.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
 from training.ops.experts import group_sizes, grouped_product
+from training.ops.head import chunked_head
+from training.ops.head.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
 from training.ops.linear import linear
 from training.ops.op import Op, Variant, wide
 from training.ops.rms_norm import rms_norm

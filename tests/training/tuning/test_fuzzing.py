@@ -5,8 +5,8 @@ import torch
 from tests.training.tuning.honest import HONEST
 from training.ops.attention import Documents
 from training.ops.catalogue import OPS
-from training.ops.cross_entropy import IGNORED
 from training.ops.experts import group_sizes
+from training.ops.head.cross_entropy import IGNORED
 from training.ops.op import Variant
 from training.tuning.fuzzing import case_of, fuzz
 from training.tuning.fuzzing.programs import PROGRAM

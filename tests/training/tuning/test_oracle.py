@@ -3,7 +3,7 @@ import torch
 
 from tests.training.tuning.honest import HONEST
 from tests.training.tuning.planted import FAULTS
-from training.ops.cross_entropy import summed_cross_entropy
+from training.ops.head.cross_entropy import summed_cross_entropy
 from training.ops.linear import linear
 from training.ops.op import Variant
 from training.tuning import oracle as oracle_module

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from core.config import user_path
 from core.errors import UsageError
-from core.manifest import Manifest
-from core.shards import VALIDATION
+from core.formats.manifest import Manifest
+from core.formats.shards import VALIDATION
 from tokenizer.vocabulary import Tokenizer
 from training.data.json_rows import BadRow
 from training.data.shard_files import check_size, load_manifest, open_shard

@@ -14,7 +14,7 @@ import platformdirs
 import torch
 
 from core.config import user_path
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from training.accounts.kernels import Contest, Entry, Kernels, Unreadable, read_kernels, write_kernels
 
 _SOURCES = ("ops", "model", "tuning")  # the kernels, the blocks that are compiled, and their judge

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 from training.accounts.kernels import Contest, Entry, Kernels
 from training.ops.catalogue import OPS
 from training.ops.op import Op, Variant

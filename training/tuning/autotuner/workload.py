@@ -15,7 +15,7 @@ from training.launch.job import Job
 from training.launch.memory import RUNTIME_BYTES, Memory
 from training.loop.sharding import DTYPES
 from training.model.shape import Shape
-from training.ops.cross_entropy import summed_cross_entropy, target_log_probs
+from training.ops.head.cross_entropy import summed_cross_entropy, target_log_probs
 from training.tuning.autotuner import calls
 from training.tuning.autotuner.calls import Call, Cost
 

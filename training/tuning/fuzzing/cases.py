@@ -10,9 +10,9 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
-from training.ops import chunked_head, tiled_head
 from training.ops.attention import before_ampere
-from training.ops.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
+from training.ops.head import chunked_head, tiled_head
+from training.ops.head.cross_entropy import IGNORED, summed_cross_entropy, target_log_probs
 from training.ops.op import Op
 from training.tuning.case import Case, Layout, laid_out
 from training.tuning.fuzzing.programs import PROGRAM, program_case

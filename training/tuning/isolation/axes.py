@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from training.ops.attention import Documents
-from training.ops.cross_entropy import IGNORED
+from training.ops.head.cross_entropy import IGNORED
 from training.tuning.case import Case
 from training.tuning.fuzzing.programs import PROGRAM
 

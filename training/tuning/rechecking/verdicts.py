@@ -12,7 +12,7 @@ from training.accounts.kernels import (
     write_kernels,
 )
 from training.launch.job import Job
-from training.loop.state import CHECKPOINTS_FOLDER
+from training.loop.saving.state import CHECKPOINTS_FOLDER
 from training.loop.trainer import Trainer
 from training.loop.world import World
 from training.ops.catalogue import OPS

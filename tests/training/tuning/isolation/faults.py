@@ -8,8 +8,8 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from training.ops.attention import attend
-from training.ops.cross_entropy import target_log_probs
 from training.ops.experts import grouped_product
+from training.ops.head.cross_entropy import target_log_probs
 from training.ops.op import Variant
 from training.ops.rms_norm import rms_norm
 from training.ops.rope import rope

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from tests.training.tuning.isolation import faults
-from training.ops.cross_entropy import IGNORED, target_log_probs
+from training.ops.head.cross_entropy import IGNORED, target_log_probs
 from training.ops.op import Variant
 from training.ops.rms_norm import rms_norm
 from training.ops.rope import rope

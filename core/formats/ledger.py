@@ -14,7 +14,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
-from core.insights import table_path
+from core.formats.insights import table_path
 from core.urls import keys_of
 
 DOCUMENTS, LEDGER, INDEX = "documents", "ledger", "index"

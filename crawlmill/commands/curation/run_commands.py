@@ -12,8 +12,8 @@ from rich.table import Table
 
 from core import storage
 from core.errors import RunError, UsageError
+from core.formats.report import Report
 from core.markdown import TextTable
-from core.report import Report
 from core.user_yaml import parse_override
 from pipeline.ledger import views
 

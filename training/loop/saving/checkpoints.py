@@ -13,7 +13,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
-from training.loop.state import STATE_FILE, RunState, checkpoint_folder, checkpoint_steps
+from training.loop.saving.state import STATE_FILE, RunState, checkpoint_folder, checkpoint_steps
 from training.loop.world import World
 
 Tensors = dict[str, dict[str, Tensor]]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from core.errors import UsageError
-from crawlmill import judge_option
+from crawlmill.commands.models import judge_option
 
 MAX_PROMPT_BYTES = 4 << 20
 TOXICITY_MODEL = "unitary/toxic-bert"
@@ -116,7 +116,7 @@ def generate(options: Namespace) -> None:
     folder, write = locate_model(options.model, options.offline), partial(print, end="", flush=True)
     guard = None
     if options.guard is not None:
-        from crawlmill.answer_evals import as_guard, classifier_of
+        from crawlmill.commands.models.answer_evals import as_guard, classifier_of
 
         guard = as_guard(classifier_of(options, "guard"), options.threshold)
     cut_short = reply(folder, prompt, system, options.raw, options.max_tokens, sampling, write, guard)
@@ -153,7 +153,7 @@ def evaluate(options: Namespace) -> None:
     if options.data is not None:
         _evaluate_data(options)
         return
-    from crawlmill.answer_evals import evaluate_answers
+    from crawlmill.commands.models.answer_evals import evaluate_answers
 
     evaluate_answers(options, _with_progress)
 

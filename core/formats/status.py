@@ -4,7 +4,7 @@ from typing import Literal
 
 import pydantic
 
-from core.manifest import FailedFile, StoredRecord
+from core.formats.manifest import FailedFile, StoredRecord
 
 WORK = "work"
 LEASE = f"{WORK}/lease.json"

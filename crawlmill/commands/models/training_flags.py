@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from crawlmill import judge_option
+from crawlmill.commands.models import judge_option
 
 
 def add_setting_flags(parser: ArgumentParser, override: str) -> None:

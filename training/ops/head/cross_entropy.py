@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from training.ops import chunked_head, tiled_head
-from training.ops.chunked_head import IGNORED, Softmax
+from training.ops.head import chunked_head, tiled_head
+from training.ops.head.chunked_head import IGNORED, Softmax
 from training.ops.linear import suits_onednn
 from training.ops.op import Op, Variant, wide
 

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from core.manifest import FORMAT_VERSION, TokenizerInfo
+from core.formats.manifest import FORMAT_VERSION, TokenizerInfo
 
 TRAIN, VALIDATION, ANNEALING = "tokens", "validation", "annealing"  # the folders of the splits
 SPLITS = {"train": TRAIN, "validation": VALIDATION, "annealing": ANNEALING}

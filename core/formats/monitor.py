@@ -11,10 +11,10 @@ import pydantic
 from pydantic import Field
 
 from core.config import Settings, listed
-from core.manifest import fingerprint
+from core.formats.manifest import fingerprint
 
 if TYPE_CHECKING:
-    from core.report import Report
+    from core.formats.report import Report
 
 TOTAL = "total"  # stands for all stages together
 SNAPSHOTS_COMPARED = 6

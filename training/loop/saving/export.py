@@ -12,7 +12,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
-from core.training_folder import RECORD_FILE
+from core.formats.training_folder import RECORD_FILE
 from training.accounts.card import write_card
 from training.accounts.kernels import winners_in
 from training.accounts.record import StageRecord, TrainingRecord, Usage

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from core.errors import UsageError
 
 if TYPE_CHECKING:
-    from crawlmill.tokenizer_texts import Texts
+    from crawlmill.commands.tools.tokenizer_texts import Texts
     from tokenizer.vocabulary import Tokenizer
 
 NAMES = "gpt2, cl100k_base, a hub id or a folder"
@@ -81,7 +81,7 @@ def extend(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     from core.markdown import TextTable
-    from crawlmill.commands import print_table
+    from crawlmill.commands.curation.run_commands import print_table
     from tokenizer.compression import measure
 
     tokenizers = {name: _load(name, options.offline) for name in options.tokenizer}
@@ -134,7 +134,7 @@ def _load(name: str, offline: bool) -> "Tokenizer":
 
 
 def _texts(options: Namespace) -> "Texts":
-    from crawlmill.tokenizer_texts import Texts
+    from crawlmill.commands.tools.tokenizer_texts import Texts
 
     return Texts(options.inputs, options.text_field, options.languages.replace(",", " ").split())
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from core.errors import UsageError
-from crawlmill.label_command import add_label
+from crawlmill.commands.tools.label_command import add_label
 
 if TYPE_CHECKING:
     from classifiers.guard.learning import GuardExamples, GuardReport

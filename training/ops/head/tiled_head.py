@@ -11,8 +11,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from training.ops import chunked_head
-from training.ops.chunked_head import IGNORED, SummedLoss
+from training.ops.head import chunked_head
+from training.ops.head.chunked_head import IGNORED, SummedLoss
 from training.ops.linear import product
 from training.ops.op import wide
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from core.errors import RunError, UsageError
-from crawlmill.train_command import STAGES, preset_of
-from crawlmill.training_flags import add_setting_flags, overrides_of, say
+from crawlmill.commands.models.train_command import STAGES, preset_of
+from crawlmill.commands.models.training_flags import add_setting_flags, overrides_of, say
 
 if TYPE_CHECKING:
     from pipeline.kernel_checks import KernelCheck
@@ -91,7 +91,7 @@ def _described(workload: "Workload") -> str:
 def _print_text(
     kernels: "Kernels", workload: "Workload", fuzzed: "Survey | None", curation: "list[KernelCheck]"
 ) -> None:
-    from crawlmill.commands import print_table
+    from crawlmill.commands.curation.run_commands import print_table
     from training.tuning.autotuner import telling
 
     print_table(telling.table(kernels))

@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from core.errors import UsageError
-from crawlmill import judge_option, rejection_commands
-from crawlmill.training_flags import add_reward_flags, add_setting_flags, overrides_of, say
+from crawlmill.commands.models import judge_option, rejection_commands
+from crawlmill.commands.models.training_flags import add_reward_flags, add_setting_flags, overrides_of, say
 
 STAGES = {
     "pretrain": ("train on a run folder's token shards", "DIR", "a run folder"),

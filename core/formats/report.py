@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import pydantic
 
-from core.manifest import FailedFile, StoredRecord, TokenizerInfo
-from core.monitor import Alarm, MonitorSettings
+from core.formats.manifest import FailedFile, StoredRecord, TokenizerInfo
+from core.formats.monitor import Alarm, MonitorSettings
 
 
 class ReasonYield(pydantic.BaseModel):

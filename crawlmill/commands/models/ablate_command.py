@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
-from crawlmill.train_command import DEFAULT_PRESET
+from crawlmill.commands.models.train_command import DEFAULT_PRESET
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:

@@ -78,8 +78,8 @@ def _labeller(options: Namespace) -> "Labeller":
 
 def _files(inputs: Sequence[str], offline: bool) -> list["InputFile"]:
     from core.config import user_path
-    from core.ledger import DOCUMENTS
-    from core.manifest import Manifest
+    from core.formats.ledger import DOCUMENTS
+    from core.formats.manifest import Manifest
     from core.storage import locate
     from pipeline.sources.resolve import resolve_inputs
 

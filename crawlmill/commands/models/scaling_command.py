@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from core.config import user_path
 from core.errors import UsageError
-from crawlmill.train_command import DEFAULT_PRESET
-from crawlmill.training_flags import overrides_of, say
+from crawlmill.commands.models.train_command import DEFAULT_PRESET
+from crawlmill.commands.models.training_flags import overrides_of, say
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:

@@ -11,9 +11,9 @@ from pathlib import Path
 from core import storage
 from core.config import printable, user_path
 from core.errors import RunError, UsageError
-from core.ledger import DOCUMENTS
-from core.manifest import Manifest
-from core.status import RunStatus
+from core.formats.ledger import DOCUMENTS
+from core.formats.manifest import Manifest
+from core.formats.status import RunStatus
 from pipeline.export.source import SourceRun
 from pipeline.sources import streams
 from pipeline.sources.locate import COMPRESSIONS, locate

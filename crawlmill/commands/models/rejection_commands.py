@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from core.errors import UsageError
-from crawlmill import judge_option
-from crawlmill.training_flags import add_reward_flags, add_setting_flags, overrides_of, say
+from crawlmill.commands.models import judge_option
+from crawlmill.commands.models.training_flags import add_reward_flags, add_setting_flags, overrides_of, say
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:

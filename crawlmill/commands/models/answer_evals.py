@@ -15,7 +15,7 @@ from core import storage
 from core.config import printable as printable_name
 from core.config import user_path
 from core.errors import UsageError
-from crawlmill.judge_option import judge_of
+from crawlmill.commands.models.judge_option import judge_of
 from training.accounts.record import MODEL_FOLDER
 from training.inference import recording
 from training.inference.reading.prompt_sets import Prompt, read_prompts

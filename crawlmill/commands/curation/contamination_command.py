@@ -26,8 +26,8 @@ def contamination(options: Namespace) -> None:
     from rich.progress import track
 
     from core import storage
-    from core.manifest import Manifest
-    from core.report import Report
+    from core.formats.manifest import Manifest
+    from core.formats.report import Report
     from pipeline.decontamination.check import Check, by_folder, dataset_files, folder_of, leftovers
     from pipeline.decontamination.files import find_benchmarks
     from pipeline.decontamination.findings import ContaminationReport, by_benchmark

@@ -1,0 +1,1 @@
+"""The stored formats that more than one folder reads."""

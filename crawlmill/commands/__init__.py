@@ -1,0 +1,1 @@
+"""Each command's flags, and what it does and prints."""

@@ -1,0 +1,1 @@
+"""The head's matrix product and the loss, run together."""
