@@ -11,12 +11,21 @@ ITEMS_SHOWN = 20  # of each benchmark
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser = command("contamination", "search a finished run for benchmarks' items; exit 1 if it has any")
-    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument("folder", metavar="DIR", help="a finished run")
     parser.add_argument(
-        "--benchmark", required=True, nargs="+", action="extend", metavar="FILE", help="or a folder of them"
+        "--benchmark",
+        required=True,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="benchmark files, or folders of them",
     )
     parser.add_argument(
-        "--field", action="append", default=[], metavar="NAME", help="a field with an item's text"
+        "--field",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a field with an item's text, if not a usual one",
     )
     parser.set_defaults(action=contamination)
 

@@ -30,11 +30,15 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     add("--preset", default=DEFAULT_PRESET, metavar="NAME", help="the model, as for `train pretrain`")
     add("--tokens", metavar="N", help="for each model (default: the preset's, within the smallest corpus)")
     add(
-        "--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="of the recipes, or of pretrain"
+        "--set",
+        action="append",
+        default=[],
+        metavar="STAGE.KEY=VALUE",
+        help="change a setting of every recipe, or as pretrain.KEY of every model",
     )
     add("--workers", type=int, metavar="N", help="curation tasks at a time (default: every core)")
     add("--ranks", type=int, metavar="N", help="training processes (default: every GPU, or 1)")
-    add("--limit", type=int, metavar="FILES", help="read only the first files")
+    add("--limit", type=int, metavar="FILES", help="read only so many files, from the first")
     add("--mirror", metavar="URL", help="a folder or URL laid out like Common Crawl")
     add("--offline", action="store_true", help="fetch nothing: use bundled models, train a tokenizer")
     add("--yes", action="store_true", help="allow over 100 GB of input, or over 4 epochs")

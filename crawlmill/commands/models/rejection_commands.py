@@ -14,7 +14,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     sample.set_defaults(handler=run_sample)
     sample.add_argument("--model", required=True, metavar="DIR_OR_HUB_ID", help="the model that answers")
     sample.add_argument("--data", required=True, metavar="FILE", help="prompts, as JSONL")
-    sample.add_argument("--out", required=True, metavar="DIR", help="for chats.jsonl and pairs.jsonl")
+    sample.add_argument("--out", required=True, metavar="DIR", help="where chats.jsonl and pairs.jsonl go")
     add_reward_flags(sample)
     add_setting_flags(sample, "KEY=VALUE")
 
@@ -23,10 +23,10 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     add = rounds.add_argument
     add("--model", required=True, metavar="DIR_OR_HUB_ID", help="a chat model to start from")
     add("--pairs", required=True, metavar="FILE", help="pairs or rankings, for the reward model and DPO")
-    add("--prompts", metavar="FILE", help="to sample answers to (default: those of --pairs)")
+    add("--prompts", metavar="FILE", help="prompts to sample answers to (default: those of --pairs)")
     add("--chats", metavar="FILE", help="written chats, which SFT reads beside the sampled ones")
-    add("--out", required=True, metavar="DIR", help="with a folder for each round")
-    add("--rounds", type=int, default=6, metavar="N", help="default: 6")
+    add("--out", required=True, metavar="DIR", help="gets a folder for each round")
+    add("--rounds", type=int, default=6, metavar="N", help="how many rounds (default: 6)")
     add("--average", type=int, default=2, metavar="N", help="DPO runs that a round averages (default: 2)")
     judge_option.add_flags(rounds)
     add_setting_flags(rounds, "STEP.KEY=VALUE")

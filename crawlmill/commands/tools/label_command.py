@@ -27,7 +27,7 @@ def add_label(subparsers: _SubParsersAction) -> None:
     add("--rubric", metavar="FILE", help="what to judge (default: quality, from 0 to 5)")
     add("--classes", metavar="NAME,...", help="ask for one of these, and not for a score")
     add("--sample", type=int, default=1000, metavar="N", help="documents, drawn at random (default 1,000)")
-    add("--seed", type=int, default=0, metavar="N", help="of that draw")
+    add("--seed", type=int, default=0, metavar="N", help="chooses those documents")
     add("--concurrency", type=int, default=4, metavar="N", help="requests at a time (default 4)")
     add("--offline", action="store_true", help="fetch no model and no input")
     parser.set_defaults(action=label)
