@@ -44,8 +44,12 @@ class MonitorSettings(Settings):
     history: Annotated[list[str] | None, pydantic.BeforeValidator(listed)] = Field(
         None, description="earlier runs, or folders of them; null looks beside --out"
     )
-    on_alarm: Annotated[Literal["warn", "fail"], pydantic.BeforeValidator(_lower_case)] = "warn"
-    samples: int = Field(20, ge=0, le=200, description="documents shown for each reason; 0 keeps no text")
+    on_alarm: Annotated[Literal["warn", "fail"], pydantic.BeforeValidator(_lower_case)] = Field(
+        "warn", description="`fail` ends the run with exit code 1, before any training"
+    )
+    samples: int = Field(
+        20, ge=0, le=200, description="documents that the dashboard shows for each reason; 0 keeps no text"
+    )
     seed: int = Field(0, ge=0, lt=1 << 32, description="chooses those documents")
 
 

@@ -21,8 +21,8 @@ Names = Annotated[
 
 
 class DecontaminateSettings(Settings):
-    benchmarks: Names = Field([], description="Files, or folders of them")
-    fields: Names = Field([], description="Those that hold an item's text, in place of the usual ones")
+    benchmarks: Names = Field([], description="The benchmarks' files, or folders of them")
+    fields: Names = Field([], description="The fields with an item's text, in place of the usual ones")
     action: Literal["drop", "cut"] = Field("drop", description="Drop the document, or cut the match out")
     min_words: int = Field(
         MIN_WORDS,

@@ -18,9 +18,11 @@ NOT_SENT = "cascade:fast_model_only"
 
 class ClassifierSettings(Settings):
     model: str = Field(
-        BUNDLED, description="bundled, a fastText or transformers model's path, or a Hugging Face id"
+        BUNDLED, description="`bundled`, a fastText or transformers model's path, or a Hugging Face id"
     )
-    slow_model: str | None = Field(None, description="Judges again the documents that `model` is unsure of")
+    slow_model: str | None = Field(
+        None, description="A second model, for the documents that `model` is unsure of"
+    )
     uncertain: tuple[float, float] = Field(
         (0.2, 0.6), description="The lowest and highest score of `model` that go to `slow_model`"
     )

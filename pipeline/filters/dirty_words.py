@@ -25,7 +25,7 @@ class DirtyWordsSettings(Settings):
     lists: str = Field(
         "bundled",
         min_length=1,
-        description="A folder of <language>.txt files, or one file for every language, or `bundled`",
+        description="A folder of `<language>.txt` files, or one file for every language, or `bundled`",
     )
     max_density: float | None = Field(0.02, ge=0, le=1, description="The most matches for each word of text")
     min_count: int = Field(4, ge=1, description="A text with fewer matches stays, however short it is")

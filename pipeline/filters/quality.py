@@ -26,10 +26,15 @@ class QualitySettings(ClassifierSettings):
     label: str = Field(
         GOOD, coerce_numbers_to_str=True, description="The label of good text; its probability is the score"
     )
-    slow_label: str = Field(GOOD, coerce_numbers_to_str=True, description="The same, of `slow_model`")
-    min_score: float | None = Field(0.3, ge=0, le=1, description="The least score kept")
+    slow_label: str = Field(
+        GOOD, coerce_numbers_to_str=True, description="The label of good text in `slow_model`"
+    )
+    min_score: float | None = Field(0.3, ge=0, le=1, description="The least score kept; null only scores")
     pareto_alpha: float | None = Field(
-        None, ge=0, le=_HIGHEST_ALPHA, description="Keep with the chance (2 - score)^-alpha. GPT-3 has 9"
+        None,
+        ge=0,
+        le=_HIGHEST_ALPHA,
+        description="Keep with the chance (2 - score)^-alpha, in place of the default min_score. GPT-3 has 9",
     )
 
     @model_validator(mode="before")

@@ -20,16 +20,18 @@ MEASURES = {"pages": pa.int64(), "adult_share": pa.float64(), "personal_share": 
 class SitesSettings(Settings):
     min_pages: int = Field(10, ge=1, lt=1 << 62, description="A site with fewer pages is not judged")
     max_adult_share: float | None = Field(
-        0.3, ge=0, le=1, description="Of a site's pages, the most adult ones"
+        0.3, ge=0, le=1, description="Highest share of a site's pages that are adult"
     )
     max_personal_share: float | None = Field(
-        0.5, ge=0, le=1, description="Of a site's pages, the most that are heavy in personal details"
+        0.5, ge=0, le=1, description="Highest share of a site's pages that are heavy in personal details"
     )
     min_details: int = Field(
-        3, ge=1, le=1000, description="How many details that are new to the site make a page heavy in them"
+        3, ge=1, le=1000, description="Personal details, new to the site, that make a page heavy in them"
     )
     adult: DirtyWordsSettings = Field(  # --set can change a dict, but no model
-        {}, validate_default=True, description="A page is adult if dirty_words so set would drop it"
+        {},
+        validate_default=True,
+        description="A page is adult if `dirty_words` with these settings would drop it",
     )
 
 
