@@ -3,9 +3,10 @@
 import hashlib
 import os
 import re
+import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -15,9 +16,10 @@ import platformdirs
 
 from core.config import user_path
 from core.errors import CrawlmillError, RunError, UsageError
+from core.full_disk import full_disk_error
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS, _ABANDONED_SECONDS = 10, 600
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def _download(url: str, path: Path, sha256: str) -> None:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned_downloads(path.parent)
         try:
             with (
                 httpx.stream("GET", url, follow_redirects=True, timeout=_TIMEOUT_SECONDS) as response,
@@ -76,7 +79,16 @@ def _download(url: str, path: Path, sha256: str) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except (httpx.HTTPError, OSError) as error:
-        raise RunError(_failed(path.name, url, path, str(error) or type(error).__name__)) from None
+        failed = RunError(_failed(path.name, url, path, str(error) or type(error).__name__))
+        raise full_disk_error(error, path.parent) or failed from None
+
+
+def _remove_abandoned_downloads(folder: Path) -> None:
+    """Of killed runs. A live one writes, or times out."""
+    for partial in folder.glob(".*.part"):
+        with suppress(OSError):
+            if partial.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                partial.unlink()
 
 
 def is_hub_id(name: str) -> bool:
@@ -157,7 +169,7 @@ def _hub(repo: str, name: str, offline: bool) -> Iterator[ModuleType]:
         ) from None
     except Exception as error:  # the client's HTTP library, and so its errors, differ between versions
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise RunError(_failed(name, source, folder, cause)) from None
+        raise full_disk_error(error, folder) or RunError(_failed(name, source, folder, cause)) from None
 
 
 def _failed(name: str, source: str, place: Path, cause: str) -> str:

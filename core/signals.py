@@ -8,7 +8,7 @@ from typing import Any
 
 
 @contextmanager
-def handled_by(handler: Callable[[int, Any], object], *numbers: int) -> Iterator[None]:
+def handled_by(handler: Callable[[int, Any], object] | int | None, *numbers: int) -> Iterator[None]:
     """Only the main thread may set handlers, so in another this does nothing."""
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():

@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -75,23 +75,48 @@ def create(path: UPath) -> Iterator[IO[bytes]]:
             staged.flush()
             path.fs.put_file(staged.name, path.path)
         return
+    with _written_beside(Path(path.path), Path.replace) as stream:
+        yield stream
+
+
+@contextmanager
+def _written_beside(path: Path, publish: Callable[[Path, Path], object]) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as stream:
+        with io.BufferedWriter(DiskFile(str(partial), "w")) as stream:
             yield stream
-        partial.replace(path)
+        publish(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def create_new(path: UPath, content: bytes) -> bool:
-    """Of several who try at once, one succeeds. On a disk, a reader may briefly see the file empty."""
-    if is_local(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+class DiskFile(io.FileIO):
+    """Its errors name it, so that the user learns which disk is full."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            error.filename = self.name
+            raise
+
+
+def _publish_if_new(partial: Path, path: Path) -> None:
     try:
-        with path.open("xb") as stream:
-            stream.write(content)
+        os.link(partial, path)
+    except FileExistsError:
+        raise
+    except OSError:  # the disk has no hard links, so a reader may briefly see the file empty
+        path.touch(exist_ok=False)
+        partial.replace(path)
+
+
+def create_new(path: UPath, content: bytes) -> bool:
+    """Of several who try at once, one succeeds."""
+    try:
+        with _written_beside(Path(path.path), _publish_if_new) if is_local(path) else path.open("xb") as new:
+            new.write(content)
     except FileExistsError:
         return False
     except OSError as error:  # s3fs knows a failed condition only in Amazon's own words
@@ -145,6 +170,12 @@ def remove_files(root: UPath, paths: Iterable[str]) -> None:
             (root / path).unlink(missing_ok=True)
     elif listed := [f"{root.path.rstrip('/')}/{path}" for path in paths]:
         root.fs.rm(listed)
+
+
+def remove_partials(folder: UPath) -> None:
+    """What killed writers left in the folder itself. For whoever holds its lease."""
+    for partial in Path(folder.path).glob(f".*.{'[0-9a-f]' * 8}{PARTIAL_SUFFIX}") if is_local(folder) else ():
+        partial.unlink(missing_ok=True)
 
 
 class ChecksumWriter(io.RawIOBase):

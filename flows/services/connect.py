@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import secrets
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import httpx
 import platformdirs
 
 from core.errors import RunError
+from core.signals import handled_by
 from flows.services.launch import Service
 
 USER_HOME = "CRAWLMILL_USER_HOME"  # Ray runs in a private HOME, but tasks need the user's caches and keys
@@ -94,7 +96,11 @@ def _ray_connection(service: Service | None) -> Iterator[None]:
     address = service.address() if service else os.environ["RAY_ADDRESS"]
     try:
         # Ray puts the working directory first on its workers' path, where a `pipeline.py` would hide ours.
-        with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):
+        with (
+            tempfile.TemporaryDirectory() as empty,
+            contextlib.chdir(empty),
+            handled_by(signal.getsignal(signal.SIGTERM), signal.SIGTERM),  # Ray would leave its own
+        ):
             ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise RunError(f"cannot join the Ray at {address}: {error} Check RAY_ADDRESS, or unset it.") from None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from core.errors import RunError
+from core.full_disk import FullDiskError, check_room
 from flows.services.host import ADDRESS_FILE, SOCKETS
 
 START_SECONDS = 300
@@ -49,7 +50,15 @@ class Service:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            if isinstance(error, Exception) and not isinstance(error, FullDiskError):
+                for used in (self.folder, Path(self.sockets)):  # a service without room fails in any way
+                    check_room(used.parent)
+        finally:
+            self._stop()
+
+    def _stop(self) -> None:
         assert self.process.stdin
         self.process.stdin.close()
         self.process.wait()

@@ -120,6 +120,7 @@ class Index:
         return {name for name, size in self._sizes(segment).items() if recorded.get(name, size) == size}
 
     def seal(self, segment: str, run: str, first_keys: list[int]) -> None:
+        storage.remove_partials(self.folder_of(segment))
         sizes = self._sizes(segment)
         files = {name: sizes[name] for name in (FILES, *map(keys_name, first_keys))}
         record = {

@@ -5,7 +5,8 @@ from upath import UPath
 from core import storage
 from core.formats.manifest import Manifest
 from core.formats.status import LEASE
-from core.lease import Lease
+from core.full_disk import FullDiskError, naming_a_full_disk
+from core.lease import Lease, is_held
 from pipeline.tasks.parcel import MODELS
 from pipeline.tasks.phases import PHASES
 
@@ -13,8 +14,20 @@ from pipeline.tasks.phases import PHASES
 def clean(root: UPath) -> int:
     """Gives the bytes freed. The result stays whole, but a rerun with other settings starts from nothing."""
     Manifest.load(root)  # before the lease, which would write into any folder
+    try:
+        return _clean(root)
+    except FullDiskError:  # the lease needs a little room too
+        sizes = storage.sizes_under(root, PHASES)
+        if is_held(root / LEASE) or not sizes:
+            raise
+    largest = max(sizes, key=sizes.__getitem__)
+    storage.remove_files(root, [largest])
+    return sizes[largest] + _clean(root)
+
+
+def _clean(root: UPath) -> int:
     freed = 0
-    with Lease(root / LEASE):
+    with naming_a_full_disk(root.path), Lease(root / LEASE):
         Manifest.load(root)
         for folder in (PHASES, MODELS):
             freed += sum(storage.sizes_under(root, folder).values())

@@ -9,10 +9,12 @@ from typing import cast
 
 from upath import UPath
 
+from core import storage
 from core.errors import CrawlmillError
 from core.formats.manifest import FORMAT_VERSION, Manifest, fingerprint
 from core.formats.report import Report
-from core.formats.status import LEASE, RunStatus, StageSoFar
+from core.formats.status import LEASE, WORK, RunStatus, StageSoFar
+from core.full_disk import naming_a_full_disk
 from core.lease import Lease
 from pipeline.extraction.stage import Extract
 from pipeline.incremental.pins import IndexUse
@@ -159,7 +161,9 @@ class Job:
     @contextmanager
     def claimed(self) -> Iterator[Lease]:
         """Take the folder for this job. It is not whole again until the run ends."""
-        with Lease(self.root / LEASE) as lease:
+        with naming_a_full_disk(), Lease(self.root / LEASE) as lease:
+            for folder in (self.root, self.root / WORK, self.root / "tokenizer"):  # phases see to the others
+                storage.remove_partials(folder)
             self.plan.save(self.root, self.index.pins if self.index else None)
             if self.index and self.index.own:
                 self.index.own.create()

@@ -10,7 +10,7 @@ from core.errors import RunError
 from core.formats.ledger import INDEX
 from core.formats.manifest import RESULT_FOLDERS, UNFINISHED_TAKEDOWN, Manifest, StoredFile, StoredRecord
 from core.formats.report import Report
-from core.formats.status import LEASE
+from core.formats.status import LEASE, WORK
 from core.lease import Lease
 from pipeline.ledger.finish import publish_in, seal
 from pipeline.takedown import rewriting, summaries
@@ -50,6 +50,8 @@ def checked(root: UPath) -> Before:
 def take_down(root: UPath, wanted: Takedowns, executor: Executor = run_here) -> Removed:
     checked(root)  # before the lease, which would write into any folder
     with Lease(root / LEASE) as lease:
+        for folder in (root, root / WORK):
+            storage.remove_partials(folder)
         before, listed = checked(root), Takedowns.stored_in(root) | wanted
         storage.write_bytes(root / Before.file_name, before.to_json().encode())
         for name in (Manifest.file_name, Report.file_name):

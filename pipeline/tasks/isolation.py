@@ -32,10 +32,15 @@ class FatalRowError(Exception):
 
 
 class Guard:
-    """None at all, as in a test or a notebook."""
+    """Against no crash or hang, as in a test or a notebook."""
 
     def call(self, work: Work, batch: pa.RecordBatch) -> Any:
-        return work(batch)
+        try:
+            return work(batch)
+        except BaseException as error:
+            if type(error).__name__ == "PanicException":  # Rust's: no `Exception`, and not to be imported
+                raise RuntimeError(f"panic: {error}") from None
+            raise
 
     def close(self) -> None:
         pass
@@ -49,7 +54,7 @@ class Alarmed(Guard):
 
     def call(self, work: Work, batch: pa.RecordBatch) -> Any:
         with _alarm(self.seconds):
-            return work(batch)
+            return super().call(work, batch)
 
 
 class Sandboxed(Guard):
@@ -112,8 +117,7 @@ def serve(descriptor: int, seconds: float) -> None:
             work, batch = pipe.recv()
             known += [] if isinstance(work, int) else [work]
             try:
-                with _alarm(seconds):
-                    result = (known[work] if isinstance(work, int) else work)(batch)
+                result = Alarmed(seconds).call(known[work] if isinstance(work, int) else work, batch)
             except Exception as error:
                 result = error
             pipe.send(result)

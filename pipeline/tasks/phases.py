@@ -9,6 +9,7 @@ from upath import UPath
 from core import storage
 from core.errors import CrawlmillError, RunError
 from core.formats.status import WORK
+from core.full_disk import full_disk_error
 from core.lease import Lease
 from pipeline.sources.settings import HANG_SECONDS
 from pipeline.tasks.attempt import HEARTBEAT_SUFFIX, Attempt, Commit, Downloads, Phase, Task
@@ -16,6 +17,7 @@ from pipeline.tasks.commits import CommitWriter, commit_path, load_commits
 from pipeline.tasks.progress import StatusBoard
 
 PHASES = f"{WORK}/phases"
+LEFT_BY_ENDED_ATTEMPTS = (HEARTBEAT_SUFFIX, storage.PARTIAL_SUFFIX)
 HEARTBEATS_UP_TO_TASKS = 100  # with more, finished tasks alone move the bar smoothly
 REMOTE_HEARTBEATS_UP_TO_TASKS = 8  # each is a request
 NETWORK_PATIENCE = 10  # times read.hang_seconds: one core takes minutes over a sound batch
@@ -96,6 +98,8 @@ class Phases:
         commits = load_commits(self.root, folder, [task.key for task in tasks], sizes)
 
         def finished(task: Task, outcome: Outcome) -> None:
+            if isinstance(outcome, Exception) and (full := full_disk_error(outcome)):
+                raise full
             if self.lease:
                 self.lease.check_if_overdue()
             if self.board:
@@ -110,8 +114,8 @@ class Phases:
             raise failure(title, task, outcome) from outcome
 
         pending = [task for task in tasks if task.key not in commits]
-        if self.board:  # heartbeats that are there already are of attempts that have ended
-            storage.remove_files(self.root, [path for path in sizes if path.endswith(HEARTBEAT_SUFFIX)])
+        if self.board:
+            storage.remove_files(self.root, [path for path in sizes if path.endswith(LEFT_BY_ENDED_ATTEMPTS)])
             self.board.begin(phase, pending, list(commits.values()))
         if pending:
             with CommitWriter(self.root, folder) as writer:

@@ -12,6 +12,7 @@ from core import storage
 from core.errors import CrawlmillError
 from core.formats.manifest import FailedFile
 from core.formats.status import PhaseStatus, RunStatus
+from core.full_disk import full_disk_error
 from core.object_store import FAILURES
 from pipeline.tasks.attempt import SECONDS_BETWEEN_HEARTBEATS, Commit, Phase, Task
 
@@ -90,6 +91,7 @@ class StatusBoard:
         self._ended.set()
         self._writer.join()
         if isinstance(error, Exception):
+            error = full_disk_error(error) or error
             self.status.state = "failed"
             self.status.error = str(error) if isinstance(error, CrawlmillError) else repr(error)
         else:

@@ -20,6 +20,8 @@ from unittest import mock
 
 import psutil
 
+from core.signals import handled_by
+
 SECONDS_TO_EXIT = 10
 POLL_SECONDS = 0.2
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -150,7 +152,10 @@ def fork_server() -> ForkServerContext:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["training.launch.rank", "torch._dynamo"])
     safe_path = {"PYTHONSAFEPATH": "1"}  # or a user's own training.py would be imported
-    with mock.patch.dict(os.environ, HUGE_PAGES | dict(os.environ) | safe_path):
+    with (
+        mock.patch.dict(os.environ, HUGE_PAGES | dict(os.environ) | safe_path),
+        handled_by(signal.SIG_IGN, signal.SIGINT),  # which it inherits: Ctrl-C would break off its imports
+    ):
         forkserver.ensure_running()
     return context
 

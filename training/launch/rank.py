@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from core.errors import CrawlmillError, RunError
+from core.full_disk import naming_a_full_disk
 from training.accounts.journal import Journal
 from training.accounts.trackers import open_trackers
 from training.config.rl_settings import RlSettings
@@ -70,7 +71,7 @@ def train_rank(job: Job, world: World, send: Callable[[str, str], None]) -> bool
 
         watcher = Watcher(lambda text: send("say", text), log, lambda: send("beat", ""))
         try:
-            with tuned(job, world, watcher.say, watcher.beat) as tuned_job:
+            with naming_a_full_disk(job.out), tuned(job, world, watcher.say, watcher.beat) as tuned_job:
                 run = Run(tuned_job, world, watcher)
                 run.resume()
                 with stop_on_signals(threading.Event()) as stop:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from core.errors import RunError
 from core.formats.training_folder import EVENTS_FILE
+from core.full_disk import check_room, naming_a_full_disk
 from training.accounts.journal import Journal
 from training.accounts.record import TrainingRecord
 from training.launch.crew import POLL_SECONDS, Crew, LocalCrew, Message, NodeLost
@@ -40,7 +41,7 @@ def supervise(job: Job, say: Callable[[str], None], stop: threading.Event | None
 def supervise_crew(job: Job, crew: Crew, say: Callable[[str], None], stop: threading.Event) -> TrainingRecord:
     """On `stop` the ranks write a checkpoint, and KeyboardInterrupt is raised."""
     journal, restarts, saved = Journal(job.out), 0, -1
-    with claimed(job):
+    with naming_a_full_disk(job.out), claimed(job):
         while not (record := job.finished_record()):
             crew.prepare()
             journal.begin_attempt(job.ranks, job.devices)
@@ -49,12 +50,14 @@ def supervise_crew(job: Job, crew: Crew, say: Callable[[str], None], stop: threa
             if ending.kind == "finished" or job.finished_record():
                 continue
             if ending.kind == "refused":
-                journal.event("failed", cause=ending.cause)
+                with suppress(OSError):  # a full disk may be the cause
+                    journal.event("failed", cause=ending.cause)
                 raise RunError(ending.cause)
             if ending.kind == "stopped" or stop.is_set():
                 journal.event("stopped")
                 raise KeyboardInterrupt
             journal.event("interrupted", cause=ending.cause, details=ending.details)
+            check_room(job.out)  # or a restart would meet the same end
             newest = max((state.step for state in whole_checkpoints(job.out)), default=0)
             restarts, saved = (1 if newest > saved else restarts + 1), newest
             if restarts > job.settings.max_restarts:

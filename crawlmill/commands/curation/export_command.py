@@ -14,7 +14,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
 
 
 def export(options: Namespace) -> None:
-    from crawlmill.commands.curation.run_commands import print_table
+    from crawlmill.commands.printing import print_table
     from pipeline.export import card
     from pipeline.export.write import write_export
 

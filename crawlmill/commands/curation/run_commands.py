@@ -1,29 +1,87 @@
-"""What each command does and prints. Results go to stdout, progress to stderr."""
+"""`crawlmill run`, `mix` and `clean`."""
 
 import sys
-from argparse import Namespace
-from pathlib import Path
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from rich.box import SIMPLE_HEAD
-from rich.console import Console
-from rich.filesize import decimal
-from rich.table import Table
-
-from core import storage
 from core.errors import RunError, UsageError
-from core.formats.report import Report
-from core.markdown import TextTable
-from core.user_yaml import parse_override
-from pipeline.ledger import views
+from crawlmill.commands.curation.report_commands import show_report
 
 if TYPE_CHECKING:
     from flows.request import Request
 
-WIDTH_IN_A_PIPE = 120
+
+def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
+    parser = command("run", "curate inputs into a run folder; repeat the command to resume")
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a snapshot id, 'latest', or files, folders, globs or URLs of WARC, WET, JSONL or Parquet",
+    )
+    parser.add_argument("--out", required=True, metavar="DIR", help="the run folder")
+    parser.add_argument(
+        "--recipe",
+        default="llama3",
+        help="llama3 (the default), fineweb, gpt3, dclm, indic, unfiltered or a file",
+    )
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="change a setting"
+    )
+    parser.add_argument(
+        "--only", action="append", metavar="STAGE,...", help="run only these of the recipe's stages"
+    )
+    parser.add_argument(
+        "--skip", action="append", default=[], metavar="STAGE,...", help="leave these stages out"
+    )
+    parser.add_argument("--workers", type=int, metavar="N", help="tasks at a time (default: every core)")
+    parser.add_argument("--limit", type=int, metavar="FILES", help="read only the first files")
+    parser.add_argument("--mirror", metavar="URL", help="a folder or URL laid out like Common Crawl")
+    parser.add_argument(
+        "--offline", action="store_true", help="fetch nothing: use bundled models, train a tokenizer"
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="say what would run and cost, from a sample, and stop"
+    )
+    parser.add_argument(
+        "--max-failed-files", type=int, default=0, metavar="N", help="go on without N bad files"
+    )
+    parser.add_argument(
+        "--index", metavar="DIR", help="drop what this dedup index holds, and add what the run keeps"
+    )
+    parser.add_argument(
+        "--against", action="append", default=[], metavar="DIR", help="also drop what this index holds"
+    )
+    parser.add_argument("--train", metavar="PRESET", help="then pretrain a model, as `train pretrain` does")
+    parser.add_argument("--sft", metavar="FILE", help="then fine-tune it on these chats")
+    parser.add_argument("--dpo", metavar="FILE", help="then align it with these preference pairs")
+    parser.add_argument(
+        "--ranks", type=int, metavar="N", help="training processes (default: every GPU, or 1)"
+    )
+    parser.add_argument("--train-out", metavar="DIR", help="a local folder for the models (default: --out)")
+    parser.add_argument("--yes", action="store_true", help="allow a run of over 100 GB, or of over 4 epochs")
+    parser.set_defaults(action=run)
+
+    parser = command("mix", "build one training set from the documents of several runs")
+    parser.add_argument(
+        "folders", nargs="+", metavar="DIR", help="finished runs; the first gives the settings"
+    )
+    parser.add_argument("--out", required=True, metavar="DIR", help="the new run folder")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="of mix or tokenize"
+    )
+    parser.add_argument("--workers", type=int, metavar="N", help="tasks at a time (default: every core)")
+    parser.add_argument("--offline", action="store_true", help="fetch no tokenizer")
+    parser.set_defaults(action=mix)
+
+    parser = command("clean", "delete finished runs' work files, which only a rerun would use")
+    parser.add_argument("folders", nargs="+", metavar="DIR")
+    parser.set_defaults(action=clean)
 
 
 def run(options: Namespace) -> None:
+    from core.user_yaml import parse_override
     from flows import hand_off
     from flows.request import Call
 
@@ -57,9 +115,9 @@ def run(options: Namespace) -> None:
     if stages:
         from flows.crawl_to_model import curate_and_train
 
-        print(curate_and_train(request, stages, _show))
+        print(curate_and_train(request, stages, show_report))
     else:
-        _show(request.run())
+        show_report(request.run())
 
 
 def _forecast(request: "Request") -> str:
@@ -76,61 +134,6 @@ def _forecast(request: "Request") -> str:
     return "\n".join([*lines, "The recipe:"])
 
 
-def mix(options: Namespace) -> None:
-    from flows.request import Call, Request
-
-    overrides = dict(map(parse_override, options.set))
-    call = Call(
-        options.folders, options.out, overrides=overrides, workers=options.workers, offline=options.offline
-    )
-    _show(Request.check_mix(call).run())
-
-
-def clean(options: Namespace) -> None:
-    from pipeline.steps import cleaning
-
-    for folder in options.folders:
-        print(f"{folder}: freed {decimal(cleaning.clean(storage.locate(folder)))}.")
-
-
-def report(options: Namespace) -> None:
-    root = storage.locate(options.folder)
-    stored = Report.load(root)
-    if options.html is not None:
-        from dashboard.shared_page import write_page
-
-        print(f"Wrote {write_page(root, options.html)}.", file=sys.stderr)
-    if options.json:
-        print(stored.to_json(), end="")
-    elif options.html is None:
-        _show(stored)
-
-
-def dashboard(options: Namespace) -> None:
-    from dashboard.server import serve
-
-    serve(options.folders, options.host, options.port, options.allow_host)
-
-
-def why(options: Namespace) -> None:
-    from pipeline.ledger.explain import explain
-
-    print("\n\n".join(explain(storage.locate(options.folder), options.url)))
-
-
-def extract(options: Namespace) -> None:
-    from crawlmill import api
-
-    if (options.file != "-" and not Path(options.file).exists()) or Path(options.file).is_dir():
-        raise UsageError(f"{options.file} is not a file. Give a saved HTML page, or '-' for standard input.")
-    if text := api.extract(
-        sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
-    ):
-        print(text)
-    else:
-        print("crawlmill: the page has no main text, or is past a limit of size or nesting.", file=sys.stderr)
-
-
 def _agrees(question: str) -> bool:
     if not sys.stdin.isatty():
         return False
@@ -138,17 +141,22 @@ def _agrees(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def print_table(view: TextTable) -> None:
-    table = Table(box=SIMPLE_HEAD, pad_edge=False)
-    for column, title in enumerate(view.header):
-        table.add_column(title, justify="right" if column in view.numeric else "left", overflow="fold")
-    for row in view.rows:
-        table.add_row(*row)
-    width = None if sys.stdout.isatty() else WIDTH_IN_A_PIPE
-    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+def mix(options: Namespace) -> None:
+    from core.user_yaml import parse_override
+    from flows.request import Call, Request
+
+    overrides = dict(map(parse_override, options.set))
+    call = Call(
+        options.folders, options.out, overrides=overrides, workers=options.workers, offline=options.offline
+    )
+    show_report(Request.check_mix(call).run())
 
 
-def _show(stored: Report) -> None:
-    for view in filter(None, (views.yield_table(stored), views.mix_table(stored))):
-        print_table(view)
-    print(*views.notes(stored), views.headline(stored), sep="\n")
+def clean(options: Namespace) -> None:
+    from rich.filesize import decimal
+
+    from core import storage
+    from pipeline.steps import cleaning
+
+    for folder in options.folders:
+        print(f"{folder}: freed {decimal(cleaning.clean(storage.locate(folder)))}.")

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
-from core.config import user_path
 from core.errors import UsageError
 from crawlmill.commands.models.train_command import DEFAULT_PRESET
 from crawlmill.commands.models.training_flags import overrides_of, say
@@ -89,6 +88,7 @@ def sweep(options: Namespace) -> None:
 
 
 def fit(options: Namespace) -> None:
+    from core.config import user_path
     from training.scaling.fit import fit_runs, in_words
     from training.scaling.plots import check_plot, plot
     from training.scaling.runs import read_runs
@@ -104,6 +104,7 @@ def fit(options: Namespace) -> None:
 
 
 def plan(options: Namespace) -> None:
+    from core.config import user_path
     from training.config.settings import Operations
     from training.scaling.fit import read_fit
     from training.scaling.plan import flops_per_hour, in_words, make_plan

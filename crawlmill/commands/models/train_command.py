@@ -1,6 +1,5 @@
 """`crawlmill train`: its flags, and what it does and prints."""
 
-import dataclasses
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -50,6 +49,8 @@ def preset_of(options: Namespace) -> str | None:
 
 
 def run_stage(options: Namespace) -> None:
+    import dataclasses
+
     from training.config.presets import load_settings, to_yaml
     from training.launch.hardware import Hardware
     from training.launch.preflight import Request, preflight

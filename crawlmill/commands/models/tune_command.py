@@ -1,7 +1,5 @@
 """`crawlmill tune`: its flags, and what it does and prints."""
 
-import dataclasses
-import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -91,7 +89,7 @@ def _described(workload: "Workload") -> str:
 def _print_text(
     kernels: "Kernels", workload: "Workload", fuzzed: "Survey | None", curation: "list[KernelCheck]"
 ) -> None:
-    from crawlmill.commands.curation.run_commands import print_table
+    from crawlmill.commands.printing import print_table
     from training.tuning.autotuner import telling
 
     print_table(telling.table(kernels))
@@ -122,6 +120,9 @@ def _print_json(
     curation: "list[KernelCheck]",
     mismatches: int,
 ) -> None:
+    import dataclasses
+    import json
+
     from training.tuning.autotuner import telling
 
     results = kernels.model_dump() | {

@@ -81,7 +81,7 @@ def extend(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     from core.markdown import TextTable
-    from crawlmill.commands.curation.run_commands import print_table
+    from crawlmill.commands.printing import print_table
     from tokenizer.compression import measure
 
     tokenizers = {name: _load(name, options.offline) for name in options.tokenizer}

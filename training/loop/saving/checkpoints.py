@@ -13,6 +13,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError
+from core.full_disk import check_room
 from training.loop.saving.state import STATE_FILE, RunState, checkpoint_folder, checkpoint_steps
 from training.loop.world import World
 
@@ -63,6 +64,7 @@ class Checkpoints:
         except dcp.CheckpointException as error:
             if not any(isinstance(cause, OSError | RuntimeError) for cause, _ in error.failures.values()):
                 raise
+            check_room(folder)  # torch's own words for a full disk are "unexpected pos"
             way_out = "Make room there, and repeat the command to resume."
             raise RunError(f"{folder} could not be written: {_cause(error)}. {way_out}") from None
         if self.world.leads:
