@@ -16,8 +16,8 @@ import orjson
 
 from classifiers.judges import Cascade, Judge
 from classifiers.learning.report import auc, auc_within, length_bands
-from classifiers.training import corpora
-from classifiers.training.quality import RAW_CRAWL, labelled_pages
+from classifiers.rebuilding import corpora
+from classifiers.rebuilding.quality import RAW_CRAWL, labelled_pages
 from crawlmill import cli
 from pipeline.filters.build_models import extract
 from pipeline.filters.quality import QualitySettings

@@ -9,9 +9,9 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from classifiers import domain, quality
-from classifiers.training import corpora
-from classifiers.training import domain as domain_training
-from classifiers.training import quality as quality_training
+from classifiers.rebuilding import corpora
+from classifiers.rebuilding import domain as domain_training
+from classifiers.rebuilding import quality as quality_training
 from pipeline.extraction.page import ExtractSettings, main_text, to_utf8
 from pipeline.filters.quality import QualitySettings
 

@@ -3,7 +3,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from classifiers.training.quality import good_documents
+from classifiers.rebuilding.quality import good_documents
 from core.errors import UsageError
 from pipeline.filters.quality import Quality, QualitySettings, pareto_limits
 from tests.classifiers.samples import ENGLISH, train_classifier

@@ -17,8 +17,8 @@ from classifiers.learning.examples import text_hashes
 from classifiers.learning.jobs import TRAINED_ON
 from classifiers.learning.report import auc, auc_within, length_bands
 from classifiers.quality import TOP_SCORE, QualityModel, features
-from classifiers.training import corpora, synthetic
-from classifiers.training.corpora import Example, Page
+from classifiers.rebuilding import corpora, synthetic
+from classifiers.rebuilding.corpora import Example, Page
 
 FOLDS = 5
 RAW_CRAWL = "dolma_cc_2019_unlabelled"
