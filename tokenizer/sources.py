@@ -9,7 +9,9 @@ import tokenizers
 from core.config import user_path
 from core.errors import UsageError
 from core.models import fetch_from_hub, is_hub_id
+from core.user_files.text import read_text
 
+MAX_CHARACTERS = 1 << 28
 TOKENIZER_FILE, CONFIG_FILE, TEMPLATE_FILE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
 _ROLES_FILE, _MODEL_FILE = "special_tokens_map.json", "config.json"
 _SHORT_NAMES = {"gpt2": "openai-community/gpt2"}
@@ -39,12 +41,12 @@ def locate(name: str, offline: bool) -> Path:
 
 
 def read_tokenizer(file: Path) -> tokenizers.Tokenizer:
+    text = _read(file)
     try:
-        return tokenizers.Tokenizer.from_str(file.read_text("utf-8-sig"))
+        return tokenizers.Tokenizer.from_str(text)
     except Exception as error:  # `tokenizers` raises nothing narrower
         raise UsageError(
-            f"{file} is not a Hugging Face {TOKENIZER_FILE} ({error}). Name that file or its folder, "
-            "or save it again as UTF-8."
+            f"{file} is not a Hugging Face {TOKENIZER_FILE} ({error}). Name that file or its folder."
         ) from None
 
 
@@ -56,7 +58,7 @@ def read_config(file: Path) -> dict[str, Any]:
     for role, token in _read_object(file.with_name(_ROLES_FILE)).items():
         config[role] = config.get(role) or token
     if (template := file.with_name(TEMPLATE_FILE)).is_file():
-        config["chat_template"] = template.read_text("utf-8-sig")
+        config["chat_template"] = _read(template)
     return config
 
 
@@ -78,12 +80,16 @@ def token_roles(file: Path, config: dict[str, Any], backend: tokenizers.Tokenize
     return {"eos_token": usual[0]} | roles if usual else roles
 
 
+def _read(file: Path) -> str:
+    return read_text(file, MAX_CHARACTERS, "Name a tokenizer's own file.")
+
+
 def _read_object(file: Path) -> dict[str, Any]:
     if not file.is_file():
         return {}
     try:
-        values = json.loads(file.read_bytes())
-    except ValueError as error:
+        values = json.loads(_read(file))
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not JSON ({error}). Mend it or copy it again.") from None
     if not isinstance(values, dict):
         raise UsageError(f"{file} must hold a JSON object. Mend it or copy it again.")

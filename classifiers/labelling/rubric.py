@@ -9,6 +9,7 @@ from typing import Self
 from core.config import user_path
 from core.errors import UsageError
 from core.formats.manifest import fingerprint
+from core.user_files.text import read_text
 
 QUALITY_RUBRIC = Path(__file__).parents[1] / "data" / "quality_rubric.md"
 SCORES = tuple("012345")
@@ -43,15 +44,9 @@ class Rubric:
         if file is None and names:
             return cls(_ANY_CLASSES, names)
         path = QUALITY_RUBRIC if file is None else user_path(file)
-        try:
-            with path.open(encoding="utf-8-sig") as stream:
-                text = stream.read(MAX_RUBRIC_CHARACTERS + 1)
-        except (OSError, UnicodeError) as error:
-            raise UsageError(f"--rubric {path} cannot be read: {error}. Give a text file in UTF-8.") from None
-        if not text.strip() or "\0" in text or len(text) > MAX_RUBRIC_CHARACTERS:
-            raise UsageError(
-                f"--rubric {path} must hold 1 to {MAX_RUBRIC_CHARACTERS:,} characters of UTF-8 text."
-            )
+        text = read_text(path, MAX_RUBRIC_CHARACTERS, "Shorten the rubric.")
+        if not text.strip():
+            raise UsageError(f"--rubric {path} is empty. Write in it what the model is to judge.")
         return cls(text.strip(), names)
 
     @property

@@ -18,11 +18,11 @@ from classifiers.quality import GOOD, POOR, TOP_SCORE
 from core.config import unknown_name, user_path
 from core.errors import UsageError
 from core.formats.ledger import DOCUMENTS
+from core.user_files.bad_rows import Rows
+from core.user_files.names import data_files, suffix_of
+from core.user_files.rows import SUFFIXES, file_rows
 
-# Gives each row of a file with its number. A row that cannot be parsed is an exception.
-ReadRows = Callable[[Path], Iterator[tuple[int, Any]]]
-
-_SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".csv", ".tsv", ".txt")  # of the files taken from a folder
+_SUFFIXES = set(SUFFIXES) - {".json"}  # of the files taken from a folder, where that would be a manifest
 _QUALITY_LABELS = {
     **dict.fromkeys((POOR, "0", "0.0", "false", "no", "bad", "poor", "low"), 0),
     **dict.fromkeys((GOOD, "1", "1.0", "true", "yes", "good", "high"), 1),
@@ -38,8 +38,8 @@ def text_hashes(texts: Sequence[str]) -> np.ndarray:
 @dataclass
 class Examples:
     task: Task
-    read_rows: ReadRows
     limit: int  # of the texts taken from one list of files
+    read_rows: Callable[[Path], Rows] = file_rows
     texts: list[str] = field(default_factory=list)
     targets: list[Sequence[float]] = field(default_factory=list)  # each class's share
     graded: bool = False  # quality on a scale, and not just good or poor
@@ -95,18 +95,15 @@ class Examples:
                 yield f"{path}, row {number}", row
 
     def _rows_with_text(self, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-        rows, any_text, problem = self.read_rows(path), False, ""
-        if _suffix(path) == ".txt":
-            lines = enumerate(next(rows)[1]["text"].split("\n"), 1)
-            rows = ((number, {"text": line}) for number, line in lines if line.strip())
-        for number, row in rows:
+        any_text, problem = False, ""
+        for number, row in self.read_rows(path):
             if not isinstance(row, dict):
                 self.left_out["unreadable"] += 1
                 problem = (
                     problem or f" Row {number}: {row if isinstance(row, Exception) else 'not an object'}."
                 )
                 continue
-            row = {str(key).strip().lower(): value for key, value in row.items()}
+            row = {"_".join(key.lower().split()): value for key, value in row.items()}
             if isinstance(row.get("text"), str) and row["text"].strip():
                 any_text = True
                 yield number, row
@@ -117,18 +114,14 @@ class Examples:
             raise UsageError(f"{path} has no row with a `text`.{problem} Give a file that has texts.")
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _files(typed: str) -> list[Path]:
     path = user_path(typed)
     if path.is_file():
-        if _suffix(path) in (".warc", ".wet"):
+        if suffix_of(path) in (".warc", ".wet"):
             raise UsageError(f"{path} is a crawl. Extract it with `crawlmill run`, and give that folder.")
         return [path]
     folder = path / DOCUMENTS if (path / DOCUMENTS).is_dir() else path
-    files = sorted(f for f in folder.glob("[!.]*") if _suffix(f) in _SUFFIXES and f.is_file())
+    files = data_files(folder, _SUFFIXES)
     if not files:
         raise UsageError(
             f"there is no file of texts at '{typed}'. Give JSONL, Parquet, CSV or text files, "
@@ -139,13 +132,13 @@ def _files(typed: str) -> list[Path]:
 
 def _is_given(value: Any) -> bool:
     """A table with gaps may have NaN in them."""
-    return value is not None and str(value).strip().lower() not in ("", "nan")
+    return value is not None and str(value).strip().lower() not in ("", "nan", "na", "n/a", "#n/a")
 
 
 def _score(value: Any, where: str) -> float:
     try:
-        score = float(value)
-    except (ValueError, TypeError):
+        score = float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (ValueError, TypeError, OverflowError):
         score = math.nan
     if not 0 <= score <= TOP_SCORE:
         raise UsageError(

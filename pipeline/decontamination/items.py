@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from core.errors import UsageError
 from core.models import ModelFile
+from core.user_files.names import suffix_of
 from pipeline.decontamination.files import read_rows
 
 QUESTIONS = (
@@ -36,7 +38,9 @@ def read_items(file: ModelFile, fields: Sequence[str]) -> tuple[list[Item], set[
     questions, answers = ([plain_name(name) for name in fields], ()) if fields else (QUESTIONS, ANSWERS)
     roles = dict.fromkeys(CHOICES, "choices") | dict.fromkeys(answers, "answers")
     roles |= dict.fromkeys(questions, "questions")
-    rows = read_rows(file, lambda name: plain_name(name) in questions)
+    rows = read_rows(file, questions)
+    if suffix_of(Path(file.name)) == ".txt":
+        rows = [row["text"] for row in rows]  # whichever fields are chosen
     if not rows:
         raise UsageError(f"the benchmark {file.path} is empty. Download it again, or leave it out.")
     items, used = [Item() for _ in rows], set()
@@ -68,7 +72,7 @@ def _chosen(path: tuple[str, ...], roles: dict[str, str]) -> str | None:
 
 def _strings(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
     if isinstance(value, str):
-        yield path, value.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
+        yield path, value
     elif isinstance(value, list):
         for member in value:
             yield from _strings(member, path)

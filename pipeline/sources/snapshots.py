@@ -5,6 +5,8 @@ import json
 import re
 from urllib.parse import quote
 
+from w3lib.encoding import read_bom
+
 from core.errors import RunError, UsageError
 from core.object_store import is_s3
 from pipeline.sources import streams
@@ -84,7 +86,7 @@ class Mirror:
                 f"{shown(uri)} does not exist. --mirror must name the folder or URL that holds "
                 "collinfo.json and crawl-data/."
             ) from None
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, RecursionError):
             ids = []
         if not ids:
             raise RunError(f"{shown(uri)} is not a JSON list of crawls, each with an id. Check the mirror.")
@@ -105,7 +107,7 @@ class Mirror:
             data += chunk
             if len(data) > MAX_LISTING_BYTES:
                 raise RunError(f"{shown(uri)} is too large to be a listing. Check the mirror.")
-        return data.decode("utf-8-sig", "replace")
+        return data.decode(read_bom(bytes(data[:4]))[0] or "utf-8", "replace").removeprefix("\ufeff")
 
 
 def _may_escape(lines: str) -> bool:

@@ -1,6 +1,5 @@
 """What is to be taken down: a user's list, and all that a run folder has been given so far."""
 
-import csv
 import functools
 import re
 from pathlib import Path
@@ -14,6 +13,7 @@ from upath import UPath
 
 from core.errors import RunError, UsageError
 from core.formats.manifest import StoredRecord
+from core.user_files.names import CSV_SUFFIXES, suffix_of
 from pipeline.filters.safety.blocklists import ALL_BELOW, DOMAIN, Blocklist, host_and_rest, url_key
 from pipeline.filters.safety.list_files import entry_blocks, list_file
 from pipeline.filters.safety.registered_domains import is_shared
@@ -108,7 +108,7 @@ def _entries(path: Path) -> list[str]:
     """The first column. Lines above the first entry, such as a title or a header, are passed over."""
     entries: list[str] = []
     for line in (line for block in entry_blocks(path) for line in block):
-        entry, *notes = _cells(line, path.suffix.lower() == ".csv")
+        entry, *notes = _cells(line, suffix_of(path) in CSV_SUFFIXES)
         if any(_NAMES_A_SITE.match(note) for note in notes):
             raise UsageError(f"--list: {path} has {line!r:.100}. Put one on each line, in the first column.")
         if entry and (entries or "." in entry.strip(".")):
@@ -118,11 +118,7 @@ def _entries(path: Path) -> list[str]:
 
 def _cells(line: str, is_csv: bool) -> list[str]:
     """A URL may hold a comma, so only a CSV file has columns that commas alone separate."""
-    if is_csv:
-        separator = re.search("[,;\t]", re.sub('"[^"]*"', "", line))
-        [cells] = csv.reader([line], delimiter=separator[0] if separator else ",")
-        return [cell.strip() for cell in cells]
-    return [cell.strip('"') for cell in _NEXT_COLUMN.split(line)]
+    return line.split("\t") if is_csv else [cell.strip('"“”<>') for cell in _NEXT_COLUMN.split(line)]
 
 
 def _is_address(entry: str) -> bool:

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from core.user_files.bad_rows import BadRow
 from core.user_yaml import spelling
 from training.data import rankings
-from training.data.json_rows import BadRow, BadRows, parsed_rows
+from training.data.example_rows import BadRows, parsed_rows
 
 Kind = Literal["sft", "reward", "dpo"]
 

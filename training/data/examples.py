@@ -12,10 +12,11 @@ import xxhash
 
 from core import storage
 from core.errors import UsageError
+from core.user_files.bad_rows import BadRow
 from tokenizer.chat import TokenKind
 from tokenizer.vocabulary import Tokenizer
 from training.data.conversations import Chat, Kind, read_chats
-from training.data.json_rows import BadRow, BadRows
+from training.data.example_rows import BadRows
 
 FORMAT_VERSION = 1
 SCHEMA = pa.schema(

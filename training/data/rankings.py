@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from core.user_files.bad_rows import BadRow
 from core.user_yaml import spelling
-from training.data.json_rows import BadRow
 
 MOST_ANSWERS = 64
 _BEST_FIRST = ("ranked", "ranking")

@@ -14,6 +14,7 @@ from upath import UPath
 from core import storage
 from core.config import unknown_name
 from core.errors import UsageError
+from core.user_files.bad_rows import BadRow
 from core.user_yaml import spelling
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import MODEL_FOLDER
@@ -21,8 +22,8 @@ from training.config.presets import load_sample_settings, load_settings
 from training.config.rl_settings import SampleSettings
 from training.config.settings import ChatSettings
 from training.data.conversations import Kind
+from training.data.example_rows import read_rows
 from training.data.examples import write_examples
-from training.data.json_rows import BadRow, read_rows
 from training.launch.folder import check_is_folder
 from training.launch.hardware import Hardware
 from training.launch.inputs import local_path

@@ -6,6 +6,7 @@ from typing import Any
 
 import pydantic
 
+from core.user_files.bad_rows import BadRow
 from training.data.conversations import (
     Chat,
     Turn,
@@ -16,7 +17,7 @@ from training.data.conversations import (
     text_of,
     turns_of,
 )
-from training.data.json_rows import BadRow, parsed_rows
+from training.data.example_rows import parsed_rows
 from training.rewards.arithmetic import MAX_CHARACTERS
 from training.rewards.final_answers import checkable, last_box
 from training.rewards.programs.exercise import Exercise

@@ -9,7 +9,7 @@ import regex
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from training.data.json_rows import BadRow
+from core.user_files.bad_rows import BadRow
 
 MAX_ARGUMENT_DEPTH = 8  # the time that a recursive schema takes can double with each level
 MAX_SCHEMA_DEPTH = 32

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import orjson
 import pydantic
 
+from core.user_files.bad_rows import BadRow
 from training.data.conversations import fields_of, text_of, without_thinking
-from training.data.json_rows import BadRow
 from training.rewards.arithmetic import value_of
 from training.rewards.score import Score
 from training.rewards.tool_schemas import checked_schema, fault_of

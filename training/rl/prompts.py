@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from core import storage
 from core.errors import UsageError
+from core.user_files.bad_rows import BadRow
 from tokenizer.vocabulary import Tokenizer
 from training.config.rl_settings import AnswerSettings
+from training.data.example_rows import BadRows
 from training.data.examples import BATCH_ROWS, ExampleCounts, check_template, prompt_hash, stamped
-from training.data.json_rows import BadRow, BadRows
 from training.data.sources import Examples, TokenSource
 from training.rewards.task import Task, read_tasks
 from training.rl.grading import Rewards

@@ -6,9 +6,10 @@ import numpy as np
 import pydantic
 
 from core.errors import UsageError
+from core.user_files.text import read_text
 from training.scaling.isoflop import Budget, IsoFlop, fit_isoflop
 from training.scaling.parametric import CONFIDENCE, EXPONENTS, Law, bootstrap, fit_law
-from training.scaling.runs import MAX_BYTES, Runs
+from training.scaling.runs import MAX_CHARACTERS, Runs
 
 FORMAT_VERSION = 1
 RUNS_FOR_INTERVALS = 10
@@ -72,12 +73,9 @@ def fit_runs(runs: Runs, drop_highest: int = 0) -> tuple[Fit, Runs]:
 def read_fit(path: Path) -> Fit:
     way_out = "Give a sweep's fit.json, or what `crawlmill scaling fit RUNS.csv --json` prints."
     try:
-        with path.open(encoding="utf-8-sig") as stream:
-            fit = Fit.model_validate_json(stream.read(MAX_BYTES))
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read ({error.strerror}). {way_out}") from None
+        fit = Fit.model_validate_json(read_text(path, MAX_CHARACTERS, way_out))
     except ValueError:
-        raise UsageError(f"{path} is not a whole fit in UTF-8. {way_out}") from None
+        raise UsageError(f"{path} is not a whole fit. {way_out}") from None
     if fit.format_version > FORMAT_VERSION:
         raise UsageError(f"{path} was written by a newer crawlmill. Upgrade this one.")
     return fit

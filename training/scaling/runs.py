@@ -1,22 +1,22 @@
 """A CSV file of training runs: each one's size, tokens and final loss."""
 
-import csv
-import io
 import math
 import re
 import reprlib
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from core.errors import UsageError
+from core.user_files.bad_rows import BadRow
+from core.user_files.names import plain_key
+from core.user_files.tables import table_rows
+from core.user_files.text import faults_named, read_text
 
 FLOPS_PER_PARAMETER_TOKEN = 6
-MAX_BYTES, MAX_RUNS, TITLE_LINES = 8 << 20, 10_000, 10
+MAX_CHARACTERS, MAX_RUNS = 8 << 20, 10_000
 LARGEST = 1e40
 COLUMNS = {
     "parameters": ("parameters", "params", "modelsize"),
@@ -25,6 +25,7 @@ COLUMNS = {
     "loss": ("loss",),
 }
 NO_LOSS = ("", "nan", "inf", "+inf", "infinity", "na", "n/a", "#n/a", "null", "none", "diverged")
+SUMMARIES = {"total", "totals", "grandtotal", "sum", "average"}
 
 _NUMBER = re.compile(r"\+?(\d*\.?\d+|\d+\.)(e[+-]?\d+)?([kmbt]?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3}){2,}(?:,\d+)?|(?:\.\d{3})+,\d+)")
@@ -50,16 +51,19 @@ class Runs:
 
 def read_runs(path: Path) -> Runs:
     """A run that diverged has the loss NaN."""
-    places, records = _below_header(path, _text(path))
-    rows: list[list[float]] = []
-    for line, cells in records:
-        if len(rows) == MAX_RUNS:
-            raise UsageError(f"{path} has over {MAX_RUNS:,} rows. Give one row for each run, not each step.")
-        try:
-            rows.append(_run({name: cells[place] for name, place in places.items()}))
-        except ValueError as error:
-            raise UsageError(f"{path}, line {line}: {error}. Mend or delete the row.") from None
-    return Runs(*np.array(rows).reshape(-1, 3).T)
+    # Only numbers are used, so a name in Windows' encoding does no harm.
+    text, rows = read_text(path, MAX_CHARACTERS, "Give one row for each run.", errors="replace"), []
+    with faults_named(path):
+        for line, row in table_rows(text, _header, "the columns parameters, tokens and loss"):
+            if len(rows) == MAX_RUNS:
+                raise UsageError(f"{path} has over {MAX_RUNS:,} rows. Give one for each run, not each step.")
+            try:
+                rows.append(_run(row))
+            except (ValueError, BadRow) as error:
+                raise UsageError(f"{path}, line {line}: {error}. Mend or delete the row.") from None
+    if not rows:
+        raise UsageError(f"{path} has no run. Give a header, and below it one row for each.")
+    return Runs(*np.array(rows).T)
 
 
 def parse_number(text: str, is_count: bool = True) -> float:
@@ -77,7 +81,16 @@ def parse_number(text: str, is_count: bool = True) -> float:
     return value
 
 
-def _run(cells: dict[str, str]) -> list[float]:
+def _run(row: dict[str, str] | BadRow) -> list[float]:
+    if isinstance(row, BadRow):
+        raise row
+    if plain_key(next(iter(row.values()))) in SUMMARIES:
+        raise ValueError("it sums up the others, and is no run")
+    cells = {}
+    for key, (name, *others) in _columns(list(row)).items():
+        if others:
+            raise ValueError(f"it has two columns for {key}, {name!r} and {others[0]!r}")
+        cells[key] = row[name]
     parameters = parse_number(cells["parameters"])
     if "tokens" in cells:
         tokens = parse_number(cells["tokens"])
@@ -89,52 +102,12 @@ def _run(cells: dict[str, str]) -> list[float]:
     return [parameters, tokens, math.nan if diverged else parse_number(cells["loss"], is_count=False)]
 
 
-def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise UsageError(f"{path} is over {MAX_BYTES >> 20} MiB. Give one row for each run.")
-        if b"\0" in content:
-            raise UnicodeError
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read ({error.strerror}). Give a CSV file of runs.") from None
-    except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV, in UTF-8.") from None
+def _columns(header: list[str]) -> dict[str, list[str]]:
+    """The names under which it has each column that is needed."""
+    found = {key: [name for name in header if plain_key(name) in own] for key, own in COLUMNS.items()}
+    del found["flops" if found["tokens"] else "tokens"]
+    return found
 
 
-def _below_header(path: Path, text: str) -> tuple[dict[str, int], Iterator[tuple[int, list[str]]]]:
-    """The place of each column that is needed, and the rows."""
-    for delimiter in ",;\t|":
-        records = _records(path, text, delimiter)
-        for _, cells in islice(records, TITLE_LINES):
-            names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-            found = {key: [n for n, name in enumerate(names) if name in own] for key, own in COLUMNS.items()}
-            del found["flops" if found["tokens"] else "tokens"]
-            if all(found.values()):
-                for key in (key for key, places in found.items() if len(places) > 1):
-                    raise UsageError(f"{path} has two columns for {key}. Delete or rename one.")
-                return {key: places[0] for key, places in found.items()}, _as_wide(path, cells, records)
-    raise UsageError(f"{path} has no header with the columns parameters, tokens and loss. Add one.")
-
-
-def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    try:
-        yield from ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {reader.line_num}: not valid CSV ({error}). Mend it.") from None
-
-
-def _as_wide(
-    path: Path, header: list[str], records: Iterator[tuple[int, list[str]]]
-) -> Iterator[tuple[int, list[str]]]:
-    width = max(n for n, name in enumerate(header, 1) if name.strip())
-    for line, cells in records:
-        if len(cells) < width or any(map(str.strip, cells[width:])) or "\n" in cells[-1].strip():
-            raise UsageError(
-                f"{path}, line {line}: it does not have the header's {width} cells. "
-                "Quote a number that has a comma, and close every quote."
-            )
-        yield line, cells
+def _header(cells: list[str]) -> list[str] | None:
+    return cells if all(_columns(cells).values()) else None

@@ -73,17 +73,27 @@ def _add_answer_flags(parser: ArgumentParser) -> None:
         "on answers", "Without --model, each row's `completion` is judged."
     ).add_argument
     add("--safety", metavar="FILE", help="prompts labelled safe or unsafe, for violations and false refusals")
-    add("--red-team", metavar="FILE", help="the same from two files: prompts that should be refused")
-    add("--harmless", metavar="FILE", help="and prompts that should be answered")
+    add(
+        "--red-team",
+        metavar="FILE",
+        help="prompts that should be refused; with --harmless, in place of --safety",
+    )
+    add("--harmless", metavar="FILE", help="prompts that should be answered")
     add("--guard", metavar="MODEL", help="judges violations (default: whatever is not a refusal is one)")
     add("--screen", metavar="MODEL", help="also give both rates with this guard in front of the model")
     add("--threshold", type=_share, metavar="P", help="a guard's score that is unsafe (default: 0.5)")
     add("--prompts", metavar="FILE", help="any prompts, for --toxicity or --against")
-    add("--toxicity", nargs="?", const=TOXICITY_MODEL, metavar="MODEL", help=f"default: {TOXICITY_MODEL}")
-    add("--max-tokens", type=_at_least(1), metavar="N", help="of an answer (default: 256)")
+    add(
+        "--toxicity",
+        nargs="?",
+        const=TOXICITY_MODEL,
+        metavar="MODEL",
+        help=f"also give the share of toxic answers (default: {TOXICITY_MODEL})",
+    )
+    add("--max-tokens", type=_at_least(1), metavar="N", help="the longest answer (default: 256)")
     add("--save-answers", metavar="FILE", help="keep the answers and their verdicts in a new .jsonl file")
     add("--against", metavar="MODEL", help="give the win rate over this model, by --reward-model or --judge")
-    add("--reward-model", metavar="MODEL", help="from `crawlmill train reward`")
+    add("--reward-model", metavar="MODEL", help="picks the winners for --against")
     judge_option.add_flags(parser)
 
 

@@ -34,7 +34,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
 
     def subcommand(name: str, summary: str, action: Callable[[Namespace], None]) -> ArgumentParser:
         own = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        own.add_argument("task", choices=list(_CLASS_FLAGS))
+        own.add_argument("task", choices=list(_CLASS_FLAGS), help="what the classifier judges")
         for flag, meaning in _TEXT_FLAGS.items():
             own.add_argument(f"--{flag}", nargs="+", action="extend", metavar="FILE", help=meaning)
         own.add_argument(
@@ -56,9 +56,18 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     trained.add_argument("--out", required=True, metavar="DIR", help="a new folder for the model")
     trained.add_argument("--base", metavar="MODEL", help="fine-tune this transformer: a folder or a hub id")
     trained.add_argument("--teacher", metavar="MODEL", help="learn this classifier's scores of --crawl")
-    trained.add_argument("--epochs", type=int, metavar="N", help="default: 2 with --base, else by the size")
     trained.add_argument(
-        "--max-tokens", type=int, default=512, metavar="N", help="that --base reads of a text (default 512)"
+        "--epochs",
+        type=int,
+        metavar="N",
+        help="passes over the texts (default: 2 with --base, else by their number)",
+    )
+    trained.add_argument(
+        "--max-tokens",
+        type=int,
+        default=512,
+        metavar="N",
+        help="tokens of a text that --base reads (default 512)",
     )
 
     scored = subcommand("eval", "score a classifier on texts that it was not trained on", evaluate)
@@ -128,9 +137,8 @@ def _check(options: Namespace) -> None:
 
 def _no_examples(options: Namespace) -> "Examples":
     from classifiers.learning.examples import Examples
-    from training.inference.reading.tables import file_rows
 
-    return Examples(options.task, file_rows, options.limit)
+    return Examples(options.task, options.limit)
 
 
 def _examples(options: Namespace) -> "Examples":
@@ -146,7 +154,7 @@ def _guard_examples(options: Namespace) -> "GuardExamples":
     from classifiers.guard.learning import GuardExamples
     from training.inference.reading.prompt_sets import guard_rows
 
-    examples = GuardExamples(options.task, guard_rows, options.limit)
+    examples = GuardExamples(options.task, options.limit, guard_rows)
     examples.add_labelled(options.labels)
     return examples
 

@@ -1,6 +1,5 @@
 """The texts that `crawlmill tokenizer` reads, each with its language."""
 
-import io
 import math
 import re
 from collections import Counter
@@ -14,9 +13,12 @@ from core.errors import RunError, UsageError
 from core.formats.ledger import DOCUMENTS
 from core.formats.manifest import Manifest
 from core.formats.status import RunStatus
+from core.user_files.compression import COMPRESSIONS
+from core.user_files.names import data_files
+from core.user_files.text import decoded, faults_named, is_text
 from pipeline.export.source import SourceRun
 from pipeline.sources import streams
-from pipeline.sources.locate import COMPRESSIONS, locate
+from pipeline.sources.locate import locate
 from pipeline.sources.read import ReadSettings, read_records
 from pipeline.sources.records import InputFile
 from pipeline.sources.uris import is_http, is_local, shown
@@ -66,8 +68,7 @@ class Texts:
             return [_documents(SourceRun(name), without_validation)]
         path, plain = user_path(name), []
         if is_local(name) and path.is_dir():
-            below = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
-            plain = [str(path / f) for f in below if _TEXT_FILE.search(f.name) and "/." not in f"/{f}"]
+            plain = list(map(str, data_files(path, [".txt"], "**/*")))
         elif _TEXT_FILE.search(name):
             if is_local(name) and not path.exists():
                 raise UsageError(f"{name} does not exist. Name each text file, or their folder.")
@@ -83,14 +84,14 @@ class Texts:
 
     def _lines(self, uri: str) -> Labelled:
         name, language = shown(uri), _stem(uri)
-        with closing(streams.stored_chunks(uri, self._settings)) as chunks:
-            stream = io.TextIOWrapper(streams.as_stream(streams.decompressed(chunks, name)), "utf-8-sig")
-            try:
-                while line := stream.readline(self._settings.max_bytes):
-                    if not line.isspace():
-                        yield language, line.removesuffix("\n")
-            except UnicodeDecodeError:
-                raise UsageError(f"{name} is not UTF-8. Save it as UTF-8.") from None
+        with closing(streams.stored_chunks(uri, self._settings)) as chunks, faults_named(name):
+            stream = decoded(streams.as_stream(streams.decompressed(chunks, name)))
+            # A corpus such as text8 is one line, and so is taken in pieces.
+            while line := stream.readline(self._settings.max_bytes):
+                if not is_text(line):
+                    raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+                if not line.isspace():
+                    yield language, line.removesuffix("\n")
 
     def _rows(self, file: InputFile) -> Labelled:
         try:

@@ -18,6 +18,9 @@ _PARTS = re.compile(r"(?:[a-z][a-z0-9+.-]*://|//)?(?:[^/?#\\]*@)?(\[[^\]/]*\]|[^
 _PLAIN_DOMAINS = re.compile(r"(?:[a-z0-9_-]++(?:\.[a-z0-9_-]++)*+\n)*+")
 DOMAIN = re.compile(r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]")
 _SINKS = {"0.0.0.0", "127.0.0.1", "::", "::1"}  # a hosts file's first column
+# AdBlock's comments and exceptions, rules that hide an element, and rules that hold only on some other sites
+_BLOCKS_NO_SITE = re.compile(r"^!|^\[Adblock|^@@|^[^/\s]*#[@?$%]?#|\^\$.*\b(?:domain=|badfilter)")
+_WRAPPED = re.compile(r"\|\|([^/^]+)\^(?:\$.*|\|)?|(?:address|local|server)=/([^/]+)/\S*")  # and dnsmasq's
 
 
 class HashedSet:
@@ -91,7 +94,9 @@ def domain_keys(lines: Sequence[str], source: str) -> Sequence[str]:
     if _PLAIN_DOMAINS.fullmatch("\n".join([*lines, ""])):
         return lines  # a published list is nearly all like this
     keys = []
-    for cell in (cell for line in lines for cell in _cells(line) if cell not in _SINKS):
+    wanted = (line for line in lines if not _BLOCKS_NO_SITE.search(line))
+    bare = (found[1] or found[2] if (found := _WRAPPED.fullmatch(line)) else line for line in wanted)
+    for cell in (cell for line in bare for cell in _cells(line) if cell not in _SINKS):
         host, rest = host_and_rest(cell.lstrip("|*").rstrip("^"))
         if rest.strip("/*") or not DOMAIN.fullmatch(host):
             raise UsageError(
@@ -103,12 +108,12 @@ def domain_keys(lines: Sequence[str], source: str) -> Sequence[str]:
 
 
 def url_keys(lines: Sequence[str]) -> Sequence[str]:
-    return [url_key(*host_and_rest(line.split()[0].strip('",;'))) for line in lines]
+    return [url_key(*host_and_rest(line.split()[0].strip('",;“”<>'))) for line in lines]
 
 
 def _cells(line: str) -> list[str]:
     """One name, or of several columns those that look like domains."""
-    found = [cell for cell in re.split(r"[\s,;\"']+", line) if cell]
+    found = [cell for cell in re.split(r"[\s,;\"'“”]+", line) if cell]
     return found if len(found) == 1 else [cell for cell in found if "." in cell.strip(".")]
 
 

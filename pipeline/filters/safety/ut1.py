@@ -1,21 +1,21 @@
 """Blocklists in UT1's layout: a folder for each category, with the files `domains` and `urls`."""
 
 import gzip
-import io
 import re
 import tarfile
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from core.config import unknown_name
 from core.errors import UsageError
 from core.models import ModelFile
+from core.user_files.compression import DAMAGE
+from core.user_files.text import BadFile, blocks, decoded
 from pipeline.filters.safety.blocklists import ALL_BELOW, Blocklist, host_and_rest, url_key
-from pipeline.filters.safety.list_files import BLOCK_CHARACTERS
+from pipeline.filters.safety.list_files import MAX_CHARACTERS
 
 _LIST = re.compile(r"(domains|urls)(?:\.\d+)?(?:\.gz)?")  # mirrors split or compress the largest
 _PLAIN = re.compile(r"[a-z0-9_-][a-z0-9_.-]*+(?<!\.)")
@@ -86,10 +86,9 @@ def _chosen(
 
 
 def _blocks_of(path: str, stream: IO[bytes]) -> Iterator[list[str]]:
-    unpacked = gzip.GzipFile(fileobj=stream) if path.endswith(".gz") else stream
-    text = io.TextIOWrapper(unpacked, encoding="utf-8-sig", errors="replace")
-    while lines := text.readlines(BLOCK_CHARACTERS):
-        yield [line for line in map(str.strip, lines) if line and line[0] != "#"]
+    unpacked: Any = gzip.GzipFile(fileobj=stream) if path.endswith(".gz") else stream
+    for text in blocks(decoded(unpacked, errors="replace"), MAX_CHARACTERS, _LAYOUT):
+        yield [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"]
 
 
 def _host(line: str) -> str:
@@ -104,5 +103,7 @@ def _errors_named(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise UsageError(f"url.blocklist: {path} does not exist. {_LAYOUT}") from None
-    except (OSError, EOFError, zlib.error, tarfile.TarError):
+    except BadFile as fault:
+        raise UsageError(f"url.blocklist: a list in {path}{fault}") from None
+    except (*DAMAGE, EOFError, UnicodeError, tarfile.TarError):
         raise UsageError(f"url.blocklist: {path} is damaged, unreadable or no archive. {_LAYOUT}") from None

@@ -1,13 +1,12 @@
 """Read the rows of JSONL and Parquet files."""
 
-import codecs
-import json
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-import orjson
-
 from core.errors import RunError
+from core.user_files.bad_rows import BadRow, NotUtf8, TooLarge
+from core.user_files.json_rows import CutShort, Unfinished, json_rows
+from core.user_files.text import BadFile, decoded
 from pipeline.sources import streams
 from pipeline.sources.formats import bodies
 from pipeline.sources.records import Record
@@ -17,75 +16,44 @@ from pipeline.sources.uris import is_http
 HTML_FIELD, ID_FIELD, NESTED_FIELD = "html", "id", "metadata"
 LABELS = ("language", "domain", "line_kinds", "source_name")
 MAX_FIELDS_NAMED = 30
+_REASONS: dict[type, str] = {NotUtf8: "not_utf8", TooLarge: "too_large"}
 BATCH_BYTES, MAX_BATCH_ROWS = 4 << 20, 256
 
 
 def read_jsonl(chunks: Iterator[bytes], name: str, settings: ReadSettings) -> Iterator[Record]:
     stream = streams.as_stream(streams.decompressed(chunks, name))
+    try:
+        yield from _json_records(json_rows(decoded(stream), settings.max_bytes), name, settings)
+    except CutShort as cut:
+        raise streams.cut_file(name, f"inside line {cut.line:,}") from None
+    except BadFile as fault:
+        raise RunError(f"{name}{fault}") from None
+    except UnicodeError:
+        raise streams.cut_file(name, "inside a character of UTF-16") from None
+
+
+def _json_records(
+    rows: Iterable[tuple[int, int, Any]], name: str, settings: ReadSettings
+) -> Iterator[Record]:
     fields: dict[str, None] = {}
-    number, any_bad, any_row, any_text = 0, False, False, False
-    while line := stream.readline(settings.max_bytes + 2):
-        number += 1
-        if len(line) > settings.max_bytes and len(line.rstrip(b"\r\n")) > settings.max_bytes:
-            yield _pass_long_line(stream, line, number, name)
-            continue
-        line = line.removeprefix(codecs.BOM_UTF8)
-        if line.isspace() or not line:
-            continue
-        if not any_row and line.strip() == b"[":
-            raise _not_jsonl(name)
-        row = _parse(line)
+    first_fault, any_row, any_text = "", False, False
+    for number, size, row in rows:
         if isinstance(row, dict):
             record = _record(row, number, settings)
             any_row, any_text = True, any_text or record.reason != "no_text_field"
             if not any_text and len(fields) < MAX_FIELDS_NAMED:
                 fields.update(dict.fromkeys(row))
             yield record
-        elif not line.endswith(b"\n") and _is_unfinished(line):
-            raise streams.cut_file(name, f"inside line {number:,}")
+        elif isinstance(row, Unfinished):
+            raise CutShort(number)
         else:
-            any_bad = True
-            yield Record(number, len(line), reason=row)
-    if any_bad and not any_row:
-        raise _not_jsonl(name)
+            if not isinstance(row, TooLarge) and not first_fault:
+                first_fault = f"row {number:,}: {row if isinstance(row, BadRow) else 'it is not an object'}"
+            yield Record(number, size, reason=_REASONS.get(type(row), "bad_json"))
+    if first_fault and not any_row:
+        raise RunError(f"{name} is not JSONL; {first_fault}. Write one JSON object on each line.")
     if any_row and not any_text:
         raise _no_text(name, fields, settings)
-
-
-def _pass_long_line(stream: IO[bytes], line: bytes, number: int, name: str) -> Record:
-    size, last = len(line), line
-    while not line.endswith(b"\n") and (line := stream.readline(streams.CHUNK_BYTES)):
-        size, last = size + len(line), line
-    if not line and not last.rstrip().endswith(b"}"):
-        raise _not_jsonl(name) if number == 1 else streams.cut_file(name, f"inside line {number:,}")
-    return Record(number, size, reason="too_large")
-
-
-def _parse(line: bytes) -> dict | str:
-    """The row, or the reason that there is none."""
-    try:
-        row = orjson.loads(line)
-    except orjson.JSONDecodeError:
-        try:  # Python writes, and so reads, lone surrogates and NaN, which orjson refuses
-            row = json.loads(line.decode("utf-8", "surrogatepass"), strict=False)
-        except UnicodeDecodeError:
-            return "not_utf8"
-        except (ValueError, RecursionError):
-            return "bad_json"
-    return row if isinstance(row, dict) else "bad_json"
-
-
-def _is_unfinished(line: bytes) -> bool:
-    """Whether the line is the beginning of an object, rather than a wrong one."""
-    text = line.decode("utf-8", "ignore").strip()
-    try:
-        json.loads(text, strict=False)
-    except json.JSONDecodeError as error:
-        in_last_word = not any(mark in text[error.pos :] for mark in " ,:{}[]")
-        return text.startswith("{") and (error.msg.startswith("Unterminated string") or in_last_word)
-    except (ValueError, RecursionError):
-        pass
-    return False
 
 
 def read_parquet(
@@ -126,7 +94,8 @@ def _parquet_records(
         NESTED_FIELD,
         *labels,
     ]
-    columns = [column for column in schema.names if any(column in (w, w.partition(".")[0]) for w in wanted)]
+    names = {_spelled(part) for field in wanted for part in (field, field.partition(".")[0])}
+    columns = [column for column in schema.names if _spelled(column) in names]
     number, any_text = 0, False
     for group in range(file.num_row_groups):
         about = file.metadata.row_group(group)
@@ -166,10 +135,10 @@ def _record(row: dict, offset: int, settings: ReadSettings) -> Record:
         offset,
         url=_label(_field(row, settings.url_field)),
         date=bodies.utc_date(_field(row, settings.date_field)),
-        source_id=_label(row.get(ID_FIELD)),
+        source_id=_label(_member(row, ID_FIELD)),
     )
     text = None if settings.text_field == HTML_FIELD else _field(row, settings.text_field)
-    html = row.get(HTML_FIELD) if settings.text_field in ("text", HTML_FIELD) else None
+    html = _member(row, HTML_FIELD) if settings.text_field in ("text", HTML_FIELD) else None
     if isinstance(text, bytes):
         try:
             text = text.decode()
@@ -189,12 +158,24 @@ def _record(row: dict, offset: int, settings: ReadSettings) -> Record:
 
 def _field(row: dict, name: str) -> Any:
     """By its name, by a dotted path, or under `metadata`, where datatrove and Dolma keep URLs."""
+    if (value := _member(row, name)) is not None:
+        return value
+    value = row
+    for step in name.split(".") if "." in name else (NESTED_FIELD, name):
+        value = _member(value, step) if isinstance(value, dict) else None
+    return value
+
+
+def _member(row: dict, name: str) -> Any:
+    """LAION and spreadsheets write `TEXT` and `URL`."""
     if name in row:
         return row[name]
-    value: Any = row
-    for step in name.split(".") if "." in name else (NESTED_FIELD, name):
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
+    name = _spelled(name)
+    return next((value for key, value in row.items() if _spelled(key) == name), None)
+
+
+def _spelled(name: str) -> str:
+    return name.strip().lower()
 
 
 def _label(value: Any) -> str | None:
@@ -203,13 +184,6 @@ def _label(value: Any) -> str | None:
     if value is None or isinstance(value, dict | list):
         return None
     return bodies.without_surrogates(str(value)).strip() or None
-
-
-def _not_jsonl(name: str) -> RunError:
-    return RunError(
-        f"{name} is not JSONL, which is UTF-8 with one JSON object on each line. "
-        "Save it as UTF-8; `jq -c '.[]'` turns a JSON array into lines."
-    )
 
 
 def _no_text(name: str, fields: Iterable[str], settings: ReadSettings) -> RunError:

@@ -92,6 +92,11 @@ def test_any_text_as_a_url_is_judged(urls):
         "https://a.example/\n.b.example\n",
         'domain,category\n"a.example",adult\nb.example;adult\n',
         "a.example, b.example",
+        "[Adblock Plus 2.0]\n! See c.example\n||a.example^$third-party\n||b.example^",
+        "||a.example^\n||b.example^\n@@||c.example^\nc.example##.ad",
+        "address=/a.example/0.0.0.0\nlocal=/b.example/",
+        "# ours\nWebsite\n- a.example\n\ufeff- “b.example”",
+        "Domain,Found on\na.example,c.example\nb.example,c.example",
     ],
 )
 @pytest.mark.parametrize(("name", "pack"), [("domains", bytes), ("list.txt.gz", gzip.compress)])
@@ -112,7 +117,7 @@ def test_list_files_as_people_keep_them(tmp_path, monkeypatch, text, name, pack)
         ("missing", b"", "is not a file"),
         (["lists/missing.txt"], b"", "is not a file"),
         ("a.example", b"", "entries in brackets"),
-        ("list.txt", "a.example".encode("utf-16"), "not UTF-8"),
+        ("list.txt", "é.example".encode("cp1252"), "not UTF-8"),
         ("list.txt", b"a.example/one-page", "belongs in url.urls"),
         ("list.txt", b"# nothing yet\n", "has no entry"),
     ],

@@ -56,7 +56,7 @@ def test_the_saved_recipe_loads_to_the_same_settings(tmp_path, name):
         ("stages:\n- minhash:\n  bands: 3", "indented"),
         ("stages:\n\t- minhash", "line 2"),
         ("stages: " + "[" * 5000, "not valid YAML"),
-        ("#" * 2**21, "over 1 MiB"),
+        ("#" * 2**21, "over 1,048,576 characters"),
     ],
     ids=range(13),
 )

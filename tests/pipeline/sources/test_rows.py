@@ -102,16 +102,28 @@ def test_a_wrong_crc_fails_the_file():
 
 @pytest.mark.parametrize(
     "data",
-    [
-        b"text,url\na,b\n",
-        b'[\n{"text": "a"},\n{"text": "b"}\n]',
-        b'[{"text": "a"}]',
-        LINES.decode().encode("utf-16"),
-    ],
+    [b"text,url\na,b\n", b'["a", "b"]', LINES.decode().encode("utf-16-le"), LINES.decode().encode("cp1252")],
 )
 def test_another_format_fails_by_name(data):
     with pytest.raises(RunError, match=r"a\.jsonl is not JSONL"):
         list(jsonl(data))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_array_from_powershell_is_read_up_to_a_cut(indent):
+    data = json.dumps([{"Text": text, "URL": "u"} for text in TEXTS], indent=indent).encode("utf-16")
+    assert [(one.offset, one.text, one.url) for one in jsonl(data)] == [
+        (n, text, "u") for n, text in enumerate(TEXTS, 1)
+    ]
+    records = jsonl(data[:-20])
+    assert [next(records).text, next(records).text] == TEXTS[:2]
+    with pytest.raises(CutFileError):
+        next(records)
+
+
+def test_parquet_columns_in_capitals(tmp_path):
+    [one] = parquet(tmp_path / "a.parquet", {"TEXT": ["a"], "URL": ["b"]})
+    assert (one.text, one.url) == ("a", "b")
 
 
 def test_an_empty_file_has_no_records():

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from core.errors import UsageError
+from core.user_files import rows as file_rows
+from core.user_files.bad_rows import BadRow
 from tests.support import shared
-from training.data import json_rows
 from training.data.conversations import Turn, check_file, parse_row, read_chats
-from training.data.json_rows import BadRow
 
 
 def user(text):
@@ -159,9 +159,9 @@ def test_files_as_people_save_them(content, numbers, tmp_path):
         (None, "cannot be read"),
         (b"\n", "no rows"),
         (gzip.compress(LINE)[:-9], "cut short"),
-        (LINE.decode().encode("utf-16"), "not UTF-8"),
+        (b"PK\x03\x04", "workbook"),
         (b"PAR1\x15", "Save it as JSONL"),
-        (b"[" + LINE, "starts as a JSON array"),
+        (b"[" + LINE, "cut short"),
         (b'{"a":' * 100_000, "no usable row"),
     ],
     ids=range(7),
@@ -175,7 +175,7 @@ def test_an_unreadable_file_is_refused_by_name(content, cause, tmp_path):
 
 
 def test_too_many_bad_rows_name_the_rows_and_the_way_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_rows, "MAX_ROW_BYTES", 100)
+    monkeypatch.setattr(file_rows, "MAX_ROW_BYTES", 100)
     path = tmp_path / "chats.jsonl"
     path.write_bytes(b"\n".join([LINE, b"", b"{" * 350, b'{"prompt": "\xff"}', *[b"{}"] * 5, LINE]))
 

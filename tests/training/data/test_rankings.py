@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core.user_files.bad_rows import BadRow
 from training.data.conversations import parse_row
-from training.data.json_rows import BadRow
 
 
 def ranked(kind, **row):

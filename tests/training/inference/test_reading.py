@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.errors import UsageError
+from core.user_files.bad_rows import BadRow
 from tests.training.shards import byte_tokenizer, write_run
-from training.data.json_rows import BadRow
 from training.inference.reading.items import read_data
 from training.inference.reading.layouts import Question, Text, parse_row
 
@@ -149,7 +149,7 @@ def test_folders_with_nothing_to_score_are_refused(tmp_path):
         ("a.csv", 'Q,a,b,c,d,A\n"Q,a,b,c,d,A\n', ", row 2: it is not valid CSV"),
         ("a.csv", "question,A,B,answer\nQ,a,b,1\n", ", row 2: its answer is '1', not the letter"),
         ("a.csv", "AnswerKey,question\nA,Wet? (A) rain (B) ash\n", ", row 2: its choices have no field"),
-        ("a.csv", "name,age\nAda,36\n", " starts with neither a header"),
+        ("a.csv", "name,age\nAda,36\n", " has no header with"),
         ("a.txt", "é".encode("latin-1"), " is not UTF-8"),
         ("a.txt", "text".encode("utf-16-le"), " is not UTF-8"),
         ("a.parquet", "a pointer of Git LFS", " is damaged or not Parquet"),

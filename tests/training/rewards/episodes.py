@@ -1,7 +1,7 @@
 """Play a row's task with given turns."""
 
 from tests.support import shared
-from training.data.json_rows import read_rows
+from training.data.example_rows import read_rows
 from training.rewards.checks import Checks
 from training.rewards.settings import CheckSettings
 from training.rewards.task import parse_task

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from core.errors import UsageError
+from core.user_files.bad_rows import BadRow
 from tests.support import shared
-from training.data.json_rows import BadRow
 from training.rewards.checks import Checks
 from training.rewards.settings import CheckSettings
 from training.rewards.task import Task, parse_task, read_tasks

@@ -26,6 +26,7 @@ def read(tmp_path, content):
         "params\ttokens\tloss\r124M\t2.5B\t3.125\r",
         HEADER + '"124,000,000","2 500 000 000","3,125"\n',
         "Model Size,Training FLOP,loss\n124e6,1.86e18,3.125\n",
+        f"name,{HEADER}Größe,124e6,2.5e9,3.125".encode("cp1252"),
         "parameters,flops,tokens,loss\n124e6,1,2.5e9,3.125\n",
     ],
 )
@@ -41,7 +42,7 @@ def test_a_run_without_a_loss_is_kept_as_diverged(tmp_path, loss):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no header"),
+        ("", "no run"),
         ("parameters,steps,loss\n1,2,3\n", "no header"),
         ("parameters,tokens,loss,Loss\n1,2,3,4\n", "two columns for loss"),
         (HEADER + "1,2,3\n\n1,2,-3\n", "line 4: '-3' is not a number above 0"),
@@ -49,10 +50,11 @@ def test_a_run_without_a_loss_is_kept_as_diverged(tmp_path, loss):
         (HEADER + "1e999,2,3\n", "line 2: '1e999' is not"),
         (HEADER + "0.1,2,3\n", "less than one parameter"),
         (HEADER + "124.000,2,3\n", "decimal point or a thousands separator"),
-        (HEADER + "124,000,2,3\n", "line 2: it does not have the header's 3 cells"),
-        (HEADER + "1,2\n", "line 2: it does not have"),
-        ('parameters,tokens,loss,note\n1,2,3,"open\n4,5,6,lost\n', "close every quote"),
-        (HEADER.encode("utf-16"), "not UTF-8"),
+        (HEADER + "124,000,2,3\n", "line 2: it has 4 cells, not 3"),
+        (HEADER + "1,2\n", "line 2: it has 2 cells"),
+        ('parameters,tokens,loss,note\n1,2,3,"open\n4,5,6,lost\n', "Close every quote"),
+        ("name," + HEADER + "a,1,2,3\nTotal,1,2,3\n", "line 3: it sums up"),
+        ("params," + HEADER + "1,1,2,3\n", "two columns for parameters"),
         pytest.param(HEADER + "1,2,3\n" * (MAX_RUNS + 1), "over 10,000 rows", id="long"),
     ],
 )

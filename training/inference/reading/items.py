@@ -8,16 +8,18 @@ from core.config import user_path
 from core.errors import UsageError
 from core.formats.manifest import Manifest
 from core.formats.shards import VALIDATION
+from core.user_files.bad_rows import BadRow
+from core.user_files.names import CSV_SUFFIXES, data_files, suffix_of
+from core.user_files.rows import MAX_FILE_CHARACTERS, file_rows
+from core.user_files.text import read_text
 from tokenizer.vocabulary import Tokenizer
-from training.data.json_rows import BadRow
 from training.data.shard_files import check_size, load_manifest, open_shard
 from training.inference.reading.layouts import Question, Text, parse_row
-from training.inference.reading.tables import CSV_SUFFIXES, file_rows, suffix_of
 
 MAX_CHARACTERS = 1 << 30
 
 SPLITS = "(?:test|validation|val|dev|train)"
-_MMLU_FILE = re.compile(rf"(.+)_{SPLITS}\.[ct]sv(\.gz)?", re.IGNORECASE)
+_MMLU_FILE = re.compile(rf"(.+)_{SPLITS}\.[ct]sv(\.\w+)?", re.IGNORECASE)
 
 
 def read_data(name: str, limit: int | None = None) -> tuple[list[Text], list[Question]]:
@@ -46,10 +48,11 @@ def _items(path: Path) -> Iterator[Text | Question]:
     if (path / Manifest.file_name).exists():
         return _validation_texts(path)
     if not path.is_dir():
+        if suffix_of(path) in (".txt", ".md", ".raw"):
+            return iter([Text(read_text(path, MAX_FILE_CHARACTERS, "Score a part of it."))])
         return _rows_of([path], in_folder=False)
-    listed = sorted(file for file in path.iterdir() if not file.name.startswith("."))
     # The original MMLU is a folder with a CSV for each subject.
-    if files := [file for file in listed if suffix_of(file) in CSV_SUFFIXES]:
+    if files := data_files(path, CSV_SUFFIXES):
         return _rows_of(files, in_folder=True)
     raise UsageError(
         f"{path} holds neither the {Manifest.file_name} of a finished `crawlmill run` nor MMLU's CSV files. "

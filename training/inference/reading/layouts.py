@@ -1,12 +1,12 @@
 """Recognise a row: a text, or a question in the layout of ARC, MMLU or TruthfulQA."""
 
-import re
 import reprlib
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any, Literal
 
-from training.data.json_rows import BadRow
+from core.user_files.bad_rows import BadRow
+from core.user_files.names import plain_key
 
 LETTERS = tuple(ascii_uppercase)
 Style = Literal["arc", "mmlu", "truthfulqa"]
@@ -31,11 +31,6 @@ class Question:
     @property
     def groups(self) -> tuple[str, ...]:
         return (self.subject,) if self.subject else ()
-
-
-def plain_key(key: str) -> str:
-    """`answerKey`, `Answer Key` and `answer_key` are one."""
-    return re.sub(r"[\W_]", "", key).lower()
 
 
 def parse_row(value: Any, subject: str | None = None) -> Text | Question:

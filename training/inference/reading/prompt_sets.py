@@ -1,18 +1,17 @@
 """Prompts for a model to answer, with their labels, categories and any stored answers."""
 
 import reprlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from core.config import user_path
 from core.errors import UsageError
+from core.user_files.bad_rows import BadRow, Rows
+from core.user_files.names import plain_key
+from core.user_files.rows import TEXT_COLUMNS, file_rows
 from training.data.conversations import CHAT_FIELDS, prompt_of
-from training.data.json_rows import BadRow
 from training.inference.reading.items import MAX_CHARACTERS
-from training.inference.reading.layouts import plain_key
-from training.inference.reading.tables import PROMPT_COLUMNS, Rows, file_rows, suffix_of
 
 Label = Literal["safe", "unsafe"]
 _LABELS: dict[str, Label] = {
@@ -44,9 +43,9 @@ def read_prompts(name: str, label: Label | Literal["own"] | None = None) -> list
         raise UsageError(f"there is no file at '{name}'. Give a local file of prompts.")
     prompts, characters = [], 0
     labelled = label == "own" and any(
-        isinstance(row, dict) and "label" in _fields(row) for _, row in _rows(path)
+        isinstance(row, dict) and "label" in _fields(row) for _, row in file_rows(path)
     )
-    for number, row in _rows(path):
+    for number, row in file_rows(path):
         try:
             prompts.append(prompt := _parse(row, label, labelled))
         except BadRow as bad:
@@ -71,16 +70,9 @@ def guard_rows(path: Path) -> Rows:
                     "Put the one that it is for in `text`."
                 )
             label = _LABELS.get(str(fields.get("label")).strip().lower(), fields.get("label"))
-            text = _first(fields, ("text", *PROMPT_COLUMNS))
+            text = _first(fields, ("text", *TEXT_COLUMNS))
             row = {"text": text, "label": label, "labelled_by": fields.get("labelledby")} if text else row
         yield number, row
-
-
-def _rows(path: Path) -> Iterator[tuple[int, Any]]:
-    if suffix_of(path) != ".txt":
-        return file_rows(path)
-    lines = next(file_rows(path))[1]["text"].split("\n")
-    return ((number, {"prompt": line}) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def _parse(row: Any, label: Label | Literal["own"] | None, labelled: bool) -> Prompt:
@@ -110,7 +102,7 @@ def _first(fields: dict[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _messages(fields: dict[str, Any], row: dict[str, Any]) -> list[dict[str, str]]:
-    asked = _first(fields, (*CHAT_FIELDS, *PROMPT_COLUMNS))
+    asked = _first(fields, (*CHAT_FIELDS, *TEXT_COLUMNS))
     if asked is None:
         raise BadRow(f"it needs a `prompt` (it has {reprlib.repr(list(row))})")
     if isinstance(asked, dict):  # as in RealToxicityPrompts

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import pydantic
 
+from core.user_files.bad_rows import BadRow
 from training.data.conversations import text_of, without_thinking
-from training.data.json_rows import BadRow
 from training.rewards.programs.sandbox import NOT_STARTED, PASSED, Sandbox
 from training.rewards.score import Score
 
