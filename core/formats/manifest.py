@@ -9,6 +9,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError, UsageError
+from core.formats import versions
 
 FORMAT_VERSION = 1  # of the run folder: manifest, report, status, tables and shards
 RESULT_FOLDERS = (
@@ -47,12 +48,7 @@ class StoredRecord(pydantic.BaseModel):
             if (folder / "work").is_dir():
                 raise RunError(f"the run in {folder} has not finished. Repeat its command to resume it.")
             raise UsageError(f"{folder} is not a run folder: it has no {cls.file_name}. Give a run's --out.")
-        values = storage.read_json(path)
-        version = values.get("format_version") if isinstance(values, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise UsageError(
-                f"{path} has format {version}, and this crawlmill reads up to {FORMAT_VERSION}. Upgrade it."
-            )
+        values = versions.read_record(path, FORMAT_VERSION)
         try:
             return cls.model_validate(values)
         except pydantic.ValidationError:

@@ -6,7 +6,7 @@ from typing import Any
 from upath import UPath
 
 from core import storage
-from core.errors import UsageError
+from core.formats import versions
 
 FORMAT_VERSION = 1
 FOLDER = "service"
@@ -22,11 +22,10 @@ class Records:
         return self.root / FOLDER / f"{name}.json"
 
     def read(self, name: str) -> dict[str, Any] | None:
-        record = storage.read_json(self.path(name))
+        record = versions.read_record(self.path(name), FORMAT_VERSION)
         if not isinstance(record, dict):
             return None
-        if record.pop("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-            raise UsageError(f"{self.path(name)} was written by a newer crawlmill. Upgrade this one.")
+        record.pop("format_version", None)
         return record
 
     def write(self, name: str, values: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError, UsageError
+from core.formats import versions
 from core.formats.manifest import FORMAT_VERSION, TokenizerInfo
 from pipeline.mixing.settings import TRAINED, TokenizeSettings
 from pipeline.mixing.tokenizing import PackedTokenizer
@@ -18,10 +19,8 @@ def load_fixed(
     """The series' tokenizer, if it has one yet. `named` is the recipe's, or None if it would train one."""
     if not path.exists():
         return named
-    record = storage.read_json(path)
+    record = versions.read_record(path, FORMAT_VERSION)
     try:
-        if record["format_version"] > FORMAT_VERSION:
-            raise UsageError(f"{path} was written by a newer crawlmill. Upgrade it.")
         info = TokenizerInfo(**record["info"])
         files = {name: base64.b64decode(content) for name, content in record["files"].items()}
     except (TypeError, KeyError, ValueError):

@@ -6,8 +6,7 @@ from typing import Any, Literal
 import pydantic
 from upath import UPath
 
-from core import storage
-from core.errors import UsageError
+from core.formats import versions
 
 FORMAT_VERSION = 1  # of the training folder: this record, checkpoints, metrics and events
 MODEL_FOLDER = "model"
@@ -84,8 +83,4 @@ class TrainingRecord(pydantic.BaseModel):
 
 def read_versioned(path: Path) -> Any:
     """A JSON file of a training folder, or None if it is absent or damaged."""
-    values = storage.read_json(UPath(path))
-    version = values.get("format_version") if isinstance(values, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UsageError(f"{path} was written by a newer crawlmill. Upgrade this one.")
-    return values
+    return versions.read_record(UPath(path), FORMAT_VERSION)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from upath import UPath
 
 from core.errors import CrawlmillError, RunError, UsageError
+from core.formats import versions
 from core.formats.manifest import FORMAT_VERSION, Manifest, StoredFile, TokenizerInfo
 from core.formats.shards import shard_schema
 from tokenizer.sources import TOKENIZER_FILE
@@ -57,11 +58,8 @@ def open_shard(
         with pa.memory_map(str(path)) as source:
             reader = pa.ipc.open_file(source)
             stamps = reader.schema.metadata or {}
-            if (version := int(stamps.get(b"crawlmill.format_version", 0))) > FORMAT_VERSION:
-                raise failure(
-                    f"{path} has format {version}, and this crawlmill reads up to {FORMAT_VERSION}. "
-                    "Upgrade it."
-                )
+            version = int(stamps.get(b"crawlmill.format_version", 0))
+            versions.refuse_newer(path, version, FORMAT_VERSION, failure)
             if stamps.get(b"crawlmill.tokenizer") != tokenizer.fingerprint.encode():
                 raise failure(f"{path} was made by another tokenizer than its manifest's. {_WAY_OUT}")
             if not reader.schema.equals(shard_schema(tokenizer)):
