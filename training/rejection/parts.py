@@ -81,7 +81,7 @@ def make_parts(parts: Parts, missing: Sequence[range], hardware: Hardware, ranks
     places = context.SimpleQueue()
     for rank in range(ranks):
         places.put(rank)
-    threads = max(1, hardware.count // ranks) if hardware.kind == "cpu" else 1
+    threads = hardware.threads_of_a_rank(ranks)
     others = set(active_children())
     pool = ProcessPoolExecutor(
         ranks, context, _begin, (parts, hardware.kind, places, dict(os.environ), threads)

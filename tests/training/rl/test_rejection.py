@@ -1,4 +1,5 @@
 import json
+from unittest import mock
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.training import runs
 from tests.training.rl import echo
 from training.config.presets import load_sample_settings
 from training.data.conversations import check_file
+from training.launch.hardware import Hardware
+from training.rejection import parts
 from training.rejection.choosing import choose
 from training.rejection.sample import SampleRequest, sample
 from training.rl.episode import Episode
@@ -76,6 +79,15 @@ def test_every_row_is_accounted_for_and_two_ranks_resume_to_the_same_files(tmp_p
     sampled(tmp_path, "out", 2, data, max_bad_rows=1, sampling_rows=7)
     assert {name: (tmp_path / "out" / name).read_bytes() for name in files} == files
     assert len(later) == 2 and first.stat().st_mtime_ns == made
+
+
+@pytest.mark.parametrize(("limit", "threads"), [("", 8), ("3", 3)])
+def test_samplers_share_the_cores_within_the_users_limit(monkeypatch, limit, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    monkeypatch.setattr(parts, "fork_server", mock.Mock())
+    monkeypatch.setattr(parts, "ProcessPoolExecutor", pool := mock.MagicMock())
+    list(parts.make_parts(None, [], Hardware("cpu", "CPU", 16, 10**9), ranks=2))
+    assert pool.call_args.args[-1][-1] == threads
 
 
 def test_a_run_that_keeps_nothing_fails_and_says_why(tmp_path):
