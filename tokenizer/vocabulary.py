@@ -13,10 +13,9 @@ import orjson
 import pyarrow as pa
 import tokenizers
 
-from core.config import unknown_name
 from core.errors import UsageError
 from core.models import fetch
-from tokenizer import byte_level, chat, chat_template, extension, fast_path, fingerprints, sources
+from tokenizer import adoption, byte_level, chat, chat_template, extension, fast_path, fingerprints, sources
 
 CL100K_URL = "https://openaipublic.blob.core.windows.net/encodings/cl100k_base.tiktoken"
 CL100K_SHA256 = "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7"
@@ -83,31 +82,7 @@ class Tokenizer:
     def _adopt(
         cls, name: str, backend: tokenizers.Tokenizer, config: dict[str, Any], end: str | None
     ) -> Self:
-        end = config.get("eos_token") if end is None else end
-        special = [token.content for token in backend.get_added_tokens_decoder().values() if token.special]
-        if not end:
-            choice = f"one of {', '.join(special[:8])}" if special else "a new token such as '<|endoftext|>'"
-            raise UsageError(
-                f"the tokenizer {name} has no end-of-text token. "
-                f"Name {choice} with --set tokenize.end_of_text=TOKEN."
-            )
-        if end not in special:
-            if special and backend.token_to_id(end) is None:
-                mistake = unknown_name("end-of-text token", end, special[:20])
-                raise UsageError(f"{name}: {mistake} Name one with --set tokenize.end_of_text=TOKEN.")
-            if len(end) == 1:
-                raise UsageError(
-                    f"{end!r} cannot end documents, as they may hold it too. "
-                    "Name a special token with --set tokenize.end_of_text=TOKEN."
-                )
-            backend.add_special_tokens([end])
-        backend.no_truncation()
-        backend.no_padding()
-        if isinstance(backend.model, tokenizers.models.BPE):
-            backend.model.dropout = None  # it would make ids random
-        # Under a model's own class, transformers builds its own pipeline and ignores the file's.
-        config = config | {"eos_token": end, "tokenizer_class": "PreTrainedTokenizerFast"}
-        config.pop("auto_map", None)
+        config = adoption.prepare(name, backend, config, end)
         return cls(name, backend.to_str().encode(), config)
 
     @classmethod

@@ -12,7 +12,8 @@ from core.errors import CrawlmillError, RunError, UsageError
 from core.formats.status import LEASE
 from core.lease import Lease, is_held
 from flows import crawl_to_model, hand_off
-from flows.request import Call, Request
+from flows.request import Request
+from flows.scheduled.calls import call_for, training_for, with_keys_for_flags
 from flows.scheduled.config import SNAPSHOT_ID, ServiceConfig
 from flows.scheduled.records import Records
 from flows.scheduled.webhook import Webhook
@@ -25,12 +26,6 @@ from pipeline.sources.snapshots import Mirror
 from pipeline.steps.cleaning import clean
 
 CURATE, TRAIN, BACKFILL = "curate", "curate-and-train", "backfill"
-
-# What the config calls the flags that a run's errors name. The others only lose their dashes.
-_KEYS = {"train": "train.preset", "train-out": "train.out"} | {
-    k: f"train.{k}" for k in ("sft", "dpo", "ranks")
-}
-_FLAG = re.compile(r"(?<![\w-])--(train-out|train|sft|dpo|ranks|set|only|skip|out|mirror|offline|against)\b")
 
 
 def age(snapshot: str) -> list[int]:
@@ -47,15 +42,14 @@ class Series:
         """All that needs no answer from the mirror, so that a mistake shows at the start and not at night."""
         try:
             with self.config.as_working_directory():
-                call = self._call("latest")
-                hand_off.check_stages(call, self._training("latest"), self._recipe)
+                call = call_for(self.config, "latest")
+                hand_off.check_stages(call, training_for(self.config, "latest"), self._recipe)
                 self._mirror  # noqa: B018
                 storage.check_reachable(self.config.root, "--out")
                 for index in self.config.against:
                     Index.open(index, "--against", may_be_new=False)
         except UsageError as error:
-            message = _FLAG.sub(lambda flag: f"`{_KEYS.get(flag[1], flag[1])}`", str(error))
-            raise UsageError(f"{self.config.file}: {message}") from None
+            raise UsageError(f"{self.config.file}: {with_keys_for_flags(str(error))}") from None
         storage.check_no_file_in_the_way(self.config.root, f"{self.config.file}: `out`")
         self._records.read("first")  # refuses a newer format
 
@@ -78,7 +72,9 @@ class Series:
         with self._reported(TRAIN, newest), self._turn():
             if not self._records.read(f"trained/{newest}"):
                 self._await_folder(newest)
-                stages = hand_off.check_stages(self._call(newest), self._training(newest), self._recipe)
+                stages = hand_off.check_stages(
+                    call_for(self.config, newest), training_for(self.config, newest), self._recipe
+                )
                 model = crawl_to_model.train_on(self.config.root / newest, stages)
                 self._records.write(f"trained/{newest}", {"finished": _now(), "model": str(model)})
                 self.say(f"The model of {newest} is in {model}.")
@@ -129,7 +125,7 @@ class Series:
     def _curate(self, snapshot: str, job: str) -> None:
         self.say(f"Taking {snapshot}.")
         self._await_folder(snapshot)
-        request = Request.check(hand_off.without_training(self._call(snapshot)))
+        request = Request.check(hand_off.without_training(call_for(self.config, snapshot)))
         report = request.run()
         if report.alarms:
             message = "\n".join(alarm.message for alarm in report.alarms)
@@ -172,34 +168,9 @@ class Series:
                 self._webhook.tell("failed", job, snapshot, describe(error))
             raise
 
-    def _call(self, snapshot: str) -> Call:
-        config, incremental = self.config, self.config.dedup == "incremental"
-        return Call(
-            inputs=snapshot,
-            out=f"{config.out.rstrip('/')}/{snapshot}",
-            recipe=config.recipe,
-            overrides=config.set,
-            only=config.only,
-            skip=config.skip,
-            workers=config.workers,
-            limit=config.limit,
-            mirror=config.mirror,
-            offline=config.offline,
-            max_failed_files=config.max_failed_files,
-            index=str(config.root / "index") if incremental else None,
-            against=config.against,
-            fixed_tokenizer=None if incremental else str(self._records.path("tokenizer")),
-        )
-
-    def _training(self, snapshot: str) -> hand_off.Training:
-        if not (train := self.config.train):
-            return hand_off.Training()
-        out = train.out and f"{train.out}/{snapshot}"
-        return hand_off.Training(train.preset, train.sft, train.dpo, train.ranks, out, yes=True)
-
     @cached_property
     def _recipe(self) -> Recipe:
-        return hand_off.without_training(self._call("latest")).checked_recipe()
+        return hand_off.without_training(call_for(self.config, "latest")).checked_recipe()
 
     @cached_property
     def _mirror(self) -> Mirror:

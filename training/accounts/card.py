@@ -14,7 +14,7 @@ from core import storage
 from core.errors import UsageError
 from core.formats.training_folder import RECORD_FILE
 from core.markdown import TextTable, counted, escaped, markdown_table
-from training.accounts import devices
+from training.accounts import costs
 from training.accounts.evaluations import (
     EVALUATIONS_FILE,
     Evaluation,
@@ -60,9 +60,9 @@ def model_card(record: TrainingRecord, evaluations: Sequence[Evaluation] = ()) -
         *_data(stages),
         *_answers(trained),
         "## Compute, energy and emissions",
-        *_compute(trained),
+        *costs.compute(trained),
         "## Interruptions",
-        *_interruptions(trained),
+        *costs.interruptions(trained),
         "## Evaluation",
         *_validation(stages),
         *benchmarks(evaluations),
@@ -130,7 +130,8 @@ def _data(stages: list[StageRecord]) -> list[str]:
         [stage, _name(data.path), data.fingerprint, f"{data.tokens:,}", f"{data.epochs:,.2f}", _origin(data)]
         for stage, data in used
     ]
-    return [_table(["Stage", "Data", "Fingerprint", "Tokens", "Epochs", "Contents"], rows, range(3, 5))]
+    header = ["Stage", "Data", "Fingerprint", "Tokens", "Epochs", "Contents"]
+    return [markdown_table(TextTable(header, rows, range(3, 5)))]
 
 
 def _origin(data: DataUsed) -> str:
@@ -138,53 +139,6 @@ def _origin(data: DataUsed) -> str:
         return f"The recipe {_name(data.recipe)} on {_some([_name(name) for name in data.inputs])}"
     dropped = "".join(f"; {count:,} dropped as {reason}" for reason, count in data.dropped.items())
     return f"{data.rows or 0:,} rows; {data.kept or 0:,} kept, {data.cut or 0:,} of them shortened{dropped}"
-
-
-def _compute(stages: list[StageRecord]) -> list[str]:
-    rows, amounts, notes = [], [], []
-    for stage in stages:
-        usage, name, factor = stage.usage, STAGE_NAMES[stage.stage], stage.settings["kg_co2_per_kwh"]
-        watts = stage.settings.get("watts") or devices.watts(usage.device)
-        kwh = None if watts is None else devices.energy_kwh(usage.device_hours, watts)
-        amounts.append([usage.flops, usage.device_hours, kwh, kwh and devices.co2_kg(kwh, factor)])
-        rows.append([name, usage.device, f"{usage.ranks:,}", *_amounts(amounts[-1])])
-        if watts is None:
-            notes.append(f"{name}: no estimate, as the device's power is unknown and `watts` was not set.")
-        else:
-            notes.append(f"{name}: {watts:,g} W a device, and {factor:g} kg of CO2eq a kWh.")
-        if stage.kernels:
-            chosen = ", ".join(f"{op} {variant}" for op, variant in stage.kernels.items())
-            notes.append(f"{name}'s kernels: {escaped(chosen)}.")
-    if len(stages) > 1:
-        totals = [None if None in column else sum(column) for column in zip(*amounts, strict=True)]
-        rows.append(["Total", "", "", *_amounts(totals)])
-    header = ["Stage", "Device", "Ranks", "FLOPs", "Device hours", "kWh", "kg CO2eq"]
-    return [
-        _table(header, rows, range(2, 7)),
-        "Energy and emissions are estimates from rated power, not measurements. They leave out the rest of "
-        "the machine, cooling, curation and any base model. On a CPU, a device is a core.",
-        "\n".join(f"- {note}" for note in notes),
-    ]
-
-
-def _amounts(values: list[float | None]) -> list[str]:
-    flops, *others = values
-    shown = ["unknown" if n is None else f"{n:,.0f}" if n >= 100 else f"{n:.3g}" for n in others]
-    return [f"{flops:.2e}", *shown]
-
-
-def _interruptions(stages: list[StageRecord]) -> list[str]:
-    rows = []
-    for stage in stages:
-        usage = stage.usage
-        counts = [stage.steps, stage.skipped_steps, usage.interruptions, usage.elapsed_seconds]
-        effective = f"{usage.useful_seconds / usage.elapsed_seconds:.1%}" if usage.elapsed_seconds else "-"
-        rows.append([STAGE_NAMES[stage.stage], *(f"{count:,.0f}" for count in counts), effective])
-    header = ["Stage", "Steps", "Skipped", "Interruptions", "Seconds", "Effective training time"]
-    return [
-        _table(header, rows, range(1, 6)),
-        "Effective training time is the share spent on steps whose update is in this model.",
-    ]
 
 
 def _validation(stages: list[StageRecord]) -> list[str]:
@@ -197,7 +151,7 @@ def _validation(stages: list[StageRecord]) -> list[str]:
         return ["No data was held out."]
     return [
         "Each stage's own held-out data, scored by the model as it stood after that stage:",
-        _table(["Stage", "Group", "Measure", "Value"], rows, range(3, 4)),
+        markdown_table(TextTable(["Stage", "Group", "Measure", "Value"], rows, range(3, 4))),
     ]
 
 
@@ -239,7 +193,3 @@ def _some(names: list[str]) -> str:
 
 def _bullets(lines: list[str]) -> str:
     return "\n".join(f"- {escaped(line)}" for line in lines)
-
-
-def _table(header: list[str], rows: list[list[str]], numeric: range) -> str:
-    return markdown_table(TextTable(header, rows, numeric))
