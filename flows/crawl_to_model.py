@@ -1,6 +1,5 @@
 """Start the services and train on a run's shards. The run's lease keeps others from replacing them."""
 
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from upath import UPath
 
 from core import storage
+from core.console import say
 from core.formats.manifest import Manifest
 from core.formats.report import Report
 from core.formats.status import LEASE
@@ -41,7 +41,7 @@ def curate_and_train(
 
     with Lease(job.root / LEASE) if report else job.claimed() as lease:
         state = f"{job.root} is up to date" if report else f"Curating {request.size}"
-        print(f"{state}. Starting Ray and Prefect...", file=sys.stderr)
+        say(f"{state}. Starting Ray and Prefect...")
         return _train(job.root, stages, curate, max(workers or 0, cores()))  # --workers is for curation
 
 

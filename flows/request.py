@@ -1,7 +1,6 @@
 """A call to curate, from the CLI, Python or the service: checked, planned, and then run."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -9,6 +8,7 @@ from typing import Any, Self
 from upath import UPath
 
 from core import storage
+from core.console import say
 from core.errors import UsageError
 from core.formats.monitor import INCREMENTAL_DEDUP
 from core.formats.report import Report
@@ -150,13 +150,13 @@ class Request:
     def run(self) -> Report:
         job = self.job()
         if report := up_to_date(job):
-            print(f"{self.root} is up to date.", file=sys.stderr)
+            say(f"{self.root} is up to date.")
             stop_on_alarms(job, report)
             return report
         from flows.services.connect import connected
 
         with job.claimed() as lease:
-            print(f"Curating {self.size}. Starting Ray and Prefect...", file=sys.stderr)
+            say(f"Curating {self.size}. Starting Ray and Prefect...")
             with connected(self.call.workers or cores()) as check_services:
                 from flows.curation import run_flow
 

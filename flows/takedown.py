@@ -1,10 +1,10 @@
 """Run a takedown: in this process if the run is small, and otherwise on Ray."""
 
-import sys
 from functools import partial
 
 from upath import UPath
 
+from core.console import say
 from pipeline.takedown.listing import Takedowns
 from pipeline.takedown.removal import Removed, checked, take_down
 from training.launch.hardware import cores
@@ -17,7 +17,7 @@ def run_takedown(root: UPath, wanted: Takedowns) -> Removed:
         return take_down(root, wanted)
     from flows.services.connect import connected
 
-    print(f"Searching {root}. Starting Ray and Prefect...", file=sys.stderr)
+    say(f"Searching {root}. Starting Ray and Prefect...")
     with connected(cores()) as check_services:
         from flows.fan_out import fan_out
 

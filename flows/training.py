@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import prefect
 
+from core.console import say
 from core.formats.manifest import Manifest
 from core.signals import handled_by
 from flows.curation import as_task, quiet_console, sigterm_interrupts
@@ -42,7 +42,7 @@ def run_flow(
             layout = lay_out(stages[0].ranks, folders, check_services)
             curate()
             jobs = as_task("preflight", lambda: _preflights(stages, layout))
-            with RayCrew(layout, jobs[0].threads, folders, _say, stop, check_services) as crew:
+            with RayCrew(layout, jobs[0].threads, folders, say, stop, check_services) as crew:
                 for job in jobs:
                     as_task(job.settings.stage, functools.partial(train_job, job, crew, stop))
             return jobs[-1].model_folder
@@ -66,9 +66,9 @@ def lay_out(ranks: int | None, folders: SharedFolders, check_services: Callable[
     layout = Layout.of(survey(chosen, folders, check_services), ranks)
     gpus = sum(node.gpus for node in chosen)
     if gpus and layout.hardware.kind == "cpu":
-        _say(f"Ray lists {gpus} GPU(s), but torch finds no CUDA there and will use the CPU.")
+        say(f"Ray lists {gpus} GPU(s), but torch finds no CUDA there and will use the CPU.")
     if others := sum(node.gpus for node in nodes) - gpus:
-        _say(f"Training leaves out {others} GPU(s) of another type than {layout.hardware.name}.")
+        say(f"Training leaves out {others} GPU(s) of another type than {layout.hardware.name}.")
     return layout
 
 
@@ -77,17 +77,17 @@ def _preflights(stages: Sequence[Request], layout: Layout) -> list[Job]:
     for request in stages:
         placed = dataclasses.replace(request, ranks=layout.ranks)
         jobs.append(preflight(placed, layout.hardware, start_from=jobs[-1] if jobs else None))
-        _say("\n".join(jobs[-1].summary))
+        say("\n".join(jobs[-1].summary))
     return jobs
 
 
 def train_job(job: Job, crew: RayCrew, stop: threading.Event) -> None:
     if finished := job.nothing_to_do():
-        _say(finished)
+        say(finished)
         return
-    _say(f"Training into {job.out}...")
+    say(f"Training into {job.out}...")
     with _interrupts_set(stop):
-        _say(outcome(supervise_crew(job, crew, _say, stop)))
+        say(outcome(supervise_crew(job, crew, say, stop)))
     if stop.is_set():  # even if this stage has just finished, the next must not start
         raise KeyboardInterrupt
 
@@ -105,7 +105,3 @@ def _interrupts_set(stop: threading.Event) -> Iterator[None]:
 
     with handled_by(note, signal.SIGINT, signal.SIGTERM):
         yield
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

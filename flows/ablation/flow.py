@@ -1,6 +1,5 @@
 """The ablation flow: curate with each recipe, train a model for each seed, score them all, and compare."""
 
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from typing import cast
 from upath import UPath
 
 from core import storage
+from core.console import say
 from core.errors import UsageError
 from core.formats.manifest import Manifest
 from core.formats.status import LEASE, OUTER_LEASE, WORK
@@ -41,7 +41,7 @@ def ablate(request: AblationRequest) -> Ablation:
     for arm in arms:
         arm.job()  # a missing model or a bad held-out file shows before any work
     with Lease(UPath(request.root / OUTER_LEASE)):
-        _say(f"Comparing {len(arms)} recipes on {arms[0].size}. Starting Ray and Prefect...")
+        say(f"Comparing {len(arms)} recipes on {arms[0].size}. Starting Ray and Prefect...")
         with connected(max(arms[0].call.workers or 0, cores())) as check_services:
             ablation = _run_flow(request, check_services)
         storage.write_bytes(UPath(request.root / PAGE_FILE), markdown(ablation).encode())
@@ -82,9 +82,9 @@ def _curate(name: str, arm: Request, leases: ExitStack, check_services: Check) -
             f"Repeat the first command, choose another --out, or delete {job.root.parent}."
         )
     lease = leases.enter_context(Lease(job.root / LEASE) if report else job.claimed())
-    _say(f"{job.root} is up to date." if report else f"Curating with {name}...")
+    say(f"{job.root} is up to date." if report else f"Curating with {name}...")
     report = report or run_phases(job, lease, arm.call.workers, check_services)
-    _say(headline(report))
+    say(headline(report))
     announce(job, report)
     return SourceRun(job.root, Manifest.load(job.root), report).tokenizer()
 
@@ -109,8 +109,8 @@ def _train_all(request: AblationRequest, check_services: Check) -> dict[str, lis
     if len(same_data(jobs)) == len(jobs) - 1:
         raise UsageError("all recipes gave the very same data, so there is nothing to compare. Change one.")
     for own in jobs.values():
-        _say("\n".join(own[0].summary))
-    with RayCrew(layout, next(iter(jobs.values()))[0].threads, folders, _say, stop, check_services) as crew:
+        say("\n".join(own[0].summary))
+    with RayCrew(layout, next(iter(jobs.values()))[0].threads, folders, say, stop, check_services) as crew:
         for name, own in jobs.items():
             for job in own:
                 as_task(f"train {name}, seed {job.settings.seed}", partial(train_job, job, crew, stop))
@@ -121,10 +121,6 @@ def _score(request: AblationRequest, jobs: list[Job]) -> list[list[Scores]]:
     """By file and seed."""
     scores = []
     for held_out in request.held_out:
-        _say(f"Scoring the models in {jobs[0].out.parent} on {held_out.path}...")
+        say(f"Scoring the models in {jobs[0].out.parent} on {held_out.path}...")
         scores.append([scores_of(job.model_folder, held_out, job.out / WORK / "scores") for job in jobs])
     return scores
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

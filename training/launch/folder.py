@@ -42,13 +42,12 @@ OVERWRITTEN = (
 
 
 def check_is_folder(out: Path) -> None:
-    if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
-        raise UsageError(f"--out {out} is a file, or inside one. Name a folder.")
+    storage.check_no_file_in_the_way(UPath(out), f"--out {out}")
 
 
 def check_folder(out: Path, identity: dict[str, Any]) -> None:
     """Refuse to mix two runs, or to overwrite what is not ours."""
-    check_is_folder(out)
+    storage.check_no_file_in_the_way(UPath(out), f"--out {out}")
     plan, saved = _stored_plan(out), whole_checkpoints(out) or (out / MODEL_FOLDER).exists()
     if plan is None:
         for name in (Manifest.file_name, CONFIG_FILE, *OVERWRITTEN):

@@ -24,7 +24,7 @@ from training.rl.footprint import with_sampling
 from training.rl.grading import Judge, Rewards
 from training.rl.prompts import PromptSource, check_chats
 
-HEADS = {"reward": RewardShape, "ppo": ValueShape}
+_HEADS = {"reward": RewardShape, "ppo": ValueShape}
 
 
 @dataclass(frozen=True)
@@ -60,27 +60,20 @@ def preflight(request: Request, hardware: Hardware, start_from: Job | None = Non
     settings = resolved_for(request.settings, hardware)
     check_trackers(settings.trackers)
     base = base_model(request, start_from)
+    shape = starting_shape(settings, base)
     with ExitStack() as stack:
         if isinstance(settings, PretrainSettings):
             inputs = token_inputs(data, settings, base.tokenizer if base else None, request.yes)
             tokenizer = base.tokenizer if base else Tokenizer.load(data / "tokenizer", offline=True)
-            shape = same_shape(settings.model, base) if base else settings.model
         else:
-            assert isinstance(settings, ChatSettings)
-            if base is None:
-                raise UsageError(f"{STAGE_NAMES[settings.stage]} starts from a model. Name one with --model.")
-            tokenizer, shape = (
-                base.tokenizer.for_chat(),
-                base.shape.with_heads(HEADS.get(settings.stage, Shape)),
-            )
+            assert isinstance(settings, ChatSettings) and base
+            tokenizer = base.tokenizer.for_chat()
             if isinstance(settings, RlSettings):
                 check_chats(base.name, base.tokenizer)
                 rewards = Rewards.of(settings.rewards, request.reward, request.judge, request.offline)
                 inputs = stack.enter_context(prompt_inputs(data, settings, tokenizer, out, rewards))
             else:
                 inputs = stack.enter_context(chat_inputs(data, settings, tokenizer, out))
-        if shape is None:
-            raise UsageError("the preset has no `model` and no `base`. Give one, or start from a --model.")
         shape = _grown(shape, tokenizer, inputs)
         layout.check(shape)
         identity = _identity(settings, inputs, base)
@@ -152,7 +145,18 @@ def base_model(request: Request, earlier: Job | None) -> Base | None:
     return Base(str(request.model), folder, shape, Tokenizer.load(folder, offline=True), found)
 
 
-def same_shape(asked: Shape | None, base: Base) -> Shape:
+def starting_shape(settings: TrainSettings, base: Base | None) -> Shape:
+    """Before it grows to fit the tokenizer and the data."""
+    if not isinstance(settings, PretrainSettings):
+        if base is None:
+            raise UsageError(f"{STAGE_NAMES[settings.stage]} starts from a model. Name one with --model.")
+        return base.shape.with_heads(_HEADS.get(settings.stage, Shape))
+    if shape := _same_shape(settings.model, base) if base else settings.model:
+        return shape
+    raise UsageError("the preset has no `model` and no `base`. Give one, or start from a --model.")
+
+
+def _same_shape(asked: Shape | None, base: Base) -> Shape:
     for name in sorted(asked.model_fields_set - {"vocab_size", "context"} if asked else ()):
         if getattr(asked, name) != getattr(base.shape, name):
             raise UsageError(

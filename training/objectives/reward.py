@@ -10,12 +10,14 @@ from training.ops.attention import Documents
 
 def sequence_scores(model: Llama, tokens: Tensor, documents: Documents) -> Tensor:
     """From each packed sequence's last token. There is no padding to be mistaken for it."""
+    last, alone = documents.starts[1:] - 1, model.team.members.size == 1
 
     def read(hidden: Tensor, head: Tensor) -> Tensor:
-        return hidden.flatten(0, 1).float() @ head[0].float()
+        states = hidden.flatten(0, 1)  # in a team, the ranks' shares of scores must be of one length
+        return (states[last] if alone else states).float() @ head[0].float()
 
-    scores = model.team.whole(model(tokens, documents=documents, read=read), tokens.numel())
-    return scores[documents.starts[1:] - 1]
+    scores = model(tokens, documents=documents, read=read)
+    return scores if alone else model.team.whole(scores, tokens.numel())[last]
 
 
 def reward_loss(model: Llama, batch: Batch, step: Counts) -> dict[str, Tensor]:

@@ -17,7 +17,7 @@ from training.ops.op import Op, Variant, wide
 
 _CAUSAL_WINDOW = (-1, 0)
 _LARGEST_FLASH_HEAD = 256
-_SCORES_AT_ONCE = {True: 1 << 21, False: 1 << 27}  # in the reference, by whether it is on a CPU
+SCORES_AT_ONCE = {True: 1 << 21, False: 1 << 27}  # in the reference, by whether it is on a CPU
 # Before this argument existed, torch took grouped keys without being told.
 _GROUPED: dict[str, Any] = (
     {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
@@ -108,7 +108,7 @@ def _reference(query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> Tensor:
         shares = scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
         return shares.to(query.dtype) @ values[:, :, near]
 
-    step = max(1, _SCORES_AT_ONCE[query.is_cpu] // (rows * heads * max(reach, min(time, 1024))))
+    step = max(1, SCORES_AT_ONCE[query.is_cpu] // (rows * heads * max(reach, min(time, 1024))))
     parts = query.transpose(1, 2).split(step, 2)
     mixed = [checkpoint(attend_from, part, n * step, use_reentrant=False) for n, part in enumerate(parts)]
     return torch.cat(mixed, 2).transpose(1, 2)

@@ -24,7 +24,7 @@ from training.accounts.record import FORMAT_VERSION, read_versioned
 from training.config.rl_settings import SAMPLING_OPERATIONS, SampleSettings
 from training.data.examples import ExampleCounts
 from training.launch.chat_inputs import place_for, store
-from training.launch.folder import check_is_folder, difference
+from training.launch.folder import difference
 from training.launch.hardware import Hardware
 from training.launch.inputs import local_path
 from training.launch.preflight import ranks_on
@@ -113,7 +113,7 @@ def sample(request: SampleRequest, hardware: Hardware, say: Callable[[str], None
 
 def _check_folder(out: Path, identity: dict[str, Any]) -> SampleRecord | None:
     """The record, if this run has finished."""
-    check_is_folder(out)
+    storage.check_no_file_in_the_way(UPath(out), f"--out {out}")
     found = read_versioned(out / RECORD_FILE)
     plan = found or read_versioned(out / _PLAN)
     if not isinstance(plan, dict) or "identity" not in plan:

@@ -1,13 +1,10 @@
 """The workload of a run that is only planned. It follows the preflight, so that the cache fits the run."""
 
-from core.errors import UsageError
-from training.accounts.record import STAGE_NAMES
 from training.config.schedule import Schedule
 from training.config.settings import PretrainSettings, TrainSettings
 from training.launch import preflight
 from training.launch.hardware import Hardware
 from training.launch.memory import Memory, fit_micro_batch
-from training.model.shape import Shape
 from training.parallel.layout import Layout
 from training.tuning.autotuner.workload import Workload
 
@@ -24,21 +21,17 @@ def planned_workload(
     base = preflight.base_model(
         preflight.Request(settings.stage, settings, "", "", model, offline=offline), None
     )
+    shape = preflight.starting_shape(settings, base)
     if isinstance(settings, PretrainSettings):
-        shape = preflight.same_shape(settings.model, base) if base else settings.model
-        if shape is None:
-            raise UsageError("the preset has no `model` and no `base`. Give one, or name a --model.")
         shape = shape.fitting(base.tokenizer.vocab_size if base else shape.vocab_size or ASSUMED_VOCABULARY)
         unannealed = settings.model_copy(update={"anneal": None})
         schedule = Schedule.of_tokens(unannealed, settings.tokens or settings.budget_tokens or _ENDLESS)
         lengths = tuple(stretch.sequence_length for stretch in schedule.stretches)
         step_tokens = max(stretch.size for stretch in schedule.stretches)
-    elif base:
-        shape = base.shape.with_heads(preflight.HEADS.get(settings.stage, Shape))
+    else:
+        assert base
         shape = shape.fitting(base.tokenizer.for_chat().vocab_size)
         lengths, step_tokens = (settings.sequence_length,), _ENDLESS
-    else:
-        raise UsageError(f"{STAGE_NAMES[settings.stage]} starts from a model. Name one with --model.")
     layout.check(shape)
     memory = Memory.of(shape, settings, hardware, ranks)
     tokens = fit_micro_batch(memory, settings, hardware, max(lengths), -(-step_tokens // layout.teams))

@@ -16,7 +16,7 @@ from training.ops.op import Op, Variant, wide
 
 __all__ = ["IGNORED", "chunked", "summed_cross_entropy", "target_log_probs"]
 
-_LOGITS_AT_ONCE = {True: 1 << 23, False: 1 << 27}  # in the reference, by whether it is on a CPU
+LOGITS_AT_ONCE = {True: 1 << 23, False: 1 << 27}  # in the reference, by whether it is on a CPU
 
 
 def _reference_log_probs(hidden: Tensor, head: Tensor, targets: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ def _reference_log_probs(hidden: Tensor, head: Tensor, targets: Tensor) -> Tenso
     def picked(states: Tensor, known: Tensor) -> Tensor:
         return (states @ head.T).log_softmax(1, dtype=wide(head)).gather(1, known[:, None])
 
-    rows = max(1, _LOGITS_AT_ONCE[head.is_cpu] // len(head))
+    rows = max(1, LOGITS_AT_ONCE[head.is_cpu] // len(head))
     parts = zip(hidden.flatten(0, -2).split(rows), targets.flatten().clamp(min=0).split(rows), strict=True)
     flat = torch.cat([checkpoint(picked, *part, use_reentrant=False) for part in parts])
     return flat.view(targets.shape).masked_fill(targets == IGNORED, 0)

@@ -9,13 +9,15 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Self
 
+from training.ops.attention import SCORES_AT_ONCE
+from training.ops.head.cross_entropy import LOGITS_AT_ONCE
 from training.ops.op import Op
 from training.tuning.case import Case
 from training.tuning.inputs import Draw
 
 FEWEST = 128  # tokens or columns to which a call is cut; with fewer, a kernel's loops would hardly turn
 _FEWER_TOKENS = (("rows", 1), ("time", FEWEST))
-_HELD_LOGITS, _HELD_SCORES = 1 << 23, 1 << 21  # about as many as the references hold at a time
+_HELD_LOGITS, _HELD_SCORES = LOGITS_AT_ONCE[True], SCORES_AT_ONCE[True]  # by the references, on a CPU
 _FLOPS_OF_A_SCORE = 1000  # what the passes over a score cost, as if they were arithmetic
 
 
