@@ -17,7 +17,7 @@ REMOVED_LINES, REMOVED_LINE = "removed_lines", pa.struct({"line": pa.string(), "
 
 
 class LineDedupSettings(Settings):
-    max_occurrences: int = Field(6, ge=1, description="a line in more documents of a bucket leaves them all")
+    max_occurrences: int = Field(6, ge=1, description="the most documents of a bucket that a line may be in")
     bucket_documents: int = Field(30_000_000, ge=1, lt=1 << 62, description="records read into each bucket")
 
 

@@ -16,7 +16,9 @@ from pipeline.stage import Outcome, Reason
 
 class MinHashSettings(Settings):
     ngram: int = Field(5, ge=1, le=64, description="words in a shingle")
-    bands: int = Field(14, ge=1, le=512, description="one equal band links two documents")
+    bands: int = Field(
+        14, ge=1, le=512, description="bands in a signature; one equal band links two documents"
+    )
     rows: int = Field(8, ge=1, le=64, description="hashes in a band")
     fold_numbers: bool = Field(False, description="count every number as the same word")
     seed: int = Field(0, ge=0, lt=1 << 32, description="chooses the hash functions")

@@ -19,7 +19,10 @@ class ParagraphDedupSettings(Settings):
         0.8, ge=0, le=1, description="a line goes if a higher share of its n-grams stood earlier"
     )
     max_seen: float | None = Field(
-        0.8, ge=0, le=1, description="the same for a whole document; null turns the rule off"
+        0.8,
+        ge=0,
+        le=1,
+        description="a document goes if a higher share of its n-grams stood earlier; null turns the rule off",
     )
 
 

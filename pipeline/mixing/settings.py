@@ -18,9 +18,9 @@ _LANGUAGE_CODE = re.compile("[a-z]{2,3}(-latn)?", re.IGNORECASE)
 class Group(Settings):
     """A rule over a document's labels. Where their stages did not run, it counts as en and general."""
 
-    languages: list[str] | None = Field(None, description="only these")
-    except_languages: list[str] = Field([], description="not these")
-    domains: list[Literal["general", "math", "code"]] | None = Field(None, description="only these")
+    languages: list[str] | None = Field(None, description="only these languages")
+    except_languages: list[str] = Field([], description="none of these languages")
+    domains: list[Literal["general", "math", "code"]] | None = Field(None, description="only these domains")
     sources: list[Spelled] | None = Field(None, description="only these named sources")
 
 
@@ -48,9 +48,11 @@ class MixSettings(Settings):
         description="the share of the tokens for each group, language or named source, scaled to sum to 1",
     )
     groups: dict[str, Group] = Field({}, description="your own groups; a document joins the first that fits")
-    tokens: int | None = Field(None, ge=1, description="the budget; null uses the largest-share group once")
-    max_epochs: float = Field(1.0, gt=0, le=100, description="how often a short group may be repeated")
-    strict: bool = Field(False, description="keep the shares exact by using fewer tokens")
+    tokens: int | None = Field(None, ge=1, description="the total; null uses the largest-share group once")
+    max_epochs: float = Field(1.0, gt=0, le=100, description="the most passes over a short group")
+    strict: bool = Field(
+        False, description="keep the shares exact, by lowering the total until no group is short"
+    )
     annealing: AnnealingSettings | None = Field(None, description="a further split of the best documents")
 
     @model_validator(mode="after")
@@ -95,16 +97,18 @@ def source_groups(mix: dict[str, Any], sources: Collection[str]) -> dict[str, An
 
 class TokenizeSettings(Settings):
     tokenizer: str = Field(
-        "cl100k_base", min_length=1, description=f"cl100k_base, gpt2, a hub id, a path, or {TRAINED}"
+        "cl100k_base", min_length=1, description=f"`cl100k_base`, `gpt2`, a hub id, a path, or `{TRAINED}`"
     )
     end_of_text: str | None = Field(
         None, description="the token that ends a document, if not the tokenizer's"
     )
     vocab_size: int = Field(32_768, ge=512, le=1 << 20, description="the most tokens of a trained tokenizer")
-    dtype: Literal["auto", "uint16", "uint32"] = Field("auto", description="auto is the smallest that fits")
+    dtype: Literal["auto", "uint16", "uint32"] = Field(
+        "auto", description="`auto` is the smaller that holds every id"
+    )
     shard_tokens: int = Field(100_000_000, ge=1, description="shards are even, and about this large at most")
     validation_fraction: float = Field(0.01, ge=0, lt=1, description="the share of documents held out")
-    seed: int = Field(0, ge=0, lt=1 << 32, description="of sampling and shuffling")
+    seed: int = Field(0, ge=0, lt=1 << 32, description="seeds the sampling and shuffling")
 
     @model_validator(mode="after")
     def _trained_has_its_own_end(self) -> Self:
