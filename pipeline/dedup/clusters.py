@@ -1,5 +1,6 @@
 """Connected components of near-duplicates, in arrays on disk that are paged in as needed."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,12 +35,19 @@ def _roots(gaps: np.ndarray, docs: np.ndarray) -> np.ndarray:
     return np.array([_root(gaps, doc) for doc in docs], np.int64)
 
 
+def _zeros_on_disk(path: Path, kind: type, count: int) -> np.ndarray:
+    with path.open("w+b") as file:
+        if hasattr(os, "posix_fallocate"):  # or a full disk would end the process at some later write
+            os.posix_fallocate(file.fileno(), 0, count * np.dtype(kind).itemsize)
+        return np.asarray(np.memmap(file, kind, "w+", shape=count))
+
+
 def cluster(edges: Iterator[pa.RecordBatch], documents: int) -> Iterator[pa.RecordBatch]:
     """Each linked document's cluster size and `twin`: the cluster's first document, null for that one."""
     with tempfile.TemporaryDirectory(prefix="crawlmill-") as folder:
-        # A parent is stored as the distance back to it, so an untouched, sparse file means "no links".
-        gaps = np.asarray(np.memmap(Path(folder, "gaps"), np.int64, "w+", shape=documents + 1))
-        followers = np.asarray(np.memmap(Path(folder, "followers"), np.uint32, "w+", shape=documents + 1))
+        # A parent is stored as the distance back to it, so a file of zeros means "no links".
+        gaps = _zeros_on_disk(Path(folder, "gaps"), np.int64, documents + 1)
+        followers = _zeros_on_disk(Path(folder, "followers"), np.uint32, documents + 1)
         for batch in edges:
             _link(gaps, followers, batch["doc"].to_numpy(), batch["twin"].to_numpy())
         for start in range(0, documents, SCAN_DOCUMENTS):
