@@ -56,7 +56,8 @@ class _Record:
         vars(self)["fields"] = fields
 
     def __getattr__(self, name: str) -> Any:
-        return self.fields[name].item()
+        field = self.fields[name]
+        return field.view(_Array) if isinstance(field, np.ndarray) else field.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.fields[name] = value
