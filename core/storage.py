@@ -50,7 +50,7 @@ def check_reachable(path: UPath, flag: str) -> None:
 
 def check_no_file_in_the_way(folder: UPath, named: str) -> None:
     for place in (folder, *folder.parents) if is_local(folder) else ():
-        if place.is_file():
+        if place.exists() and not place.is_dir():
             raise UsageError(f"{named} cannot be a folder, as {place} is a file.")
 
 

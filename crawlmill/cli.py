@@ -7,13 +7,16 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from core.collector import collect_rarely
 from core.errors import CrawlmillError, RunError
 from core.extras import require
+from crawlmill import __version__
 from crawlmill.commands.curation import (
     contamination_command,
     export_command,
     report_commands,
     run_commands,
+    sample_data_command,
     service_command,
     takedown_command,
 )
@@ -35,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="crawlmill", description="Curate web crawls, and train models on them.", allow_abbrev=False
     )
+    parser.add_argument("--version", action="version", version=f"crawlmill {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -42,6 +46,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     run_commands.add_commands(command)
     report_commands.add_commands(command)
+    sample_data_command.add_commands(command)
     export_command.add_commands(command)
     tokenizer_command.add_commands(command)
     takedown_command.add_commands(command)
@@ -65,6 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
+    collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a model or a page may use any script, and a locale may not
         sys.stdout.reconfigure(errors="backslashreplace")
     signals = [signal.SIGINT] if options.command in IN_ONE_NATIVE_CALL else [signal.SIGINT, signal.SIGTERM]

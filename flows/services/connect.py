@@ -36,6 +36,10 @@ def connected(workers: int) -> Iterator[Callable[[], None]]:
         )
         import flows.curation  # noqa: F401  (Prefect takes seconds to import, so do it while we wait)
 
+        if ray:  # a cluster's nodes have caches of their own
+            from pipeline.sample.rehearse import rehearse_once
+
+            rehearse_once()
         if not user_has_ray:
             stack.enter_context(_ray_connection(ray))
         stack.enter_context(prefect_connection(prefect, password))
@@ -86,7 +90,9 @@ def _start_ray(workers: int) -> Service:
     # Ray reads its token once for each process, so a second run in this one must use the same.
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    return Service("Ray", str(workers), environment={**ONE_THREAD, USER_HOME: str(Path.home())})
+    # numba caches there if packages are read-only, and kernels are imported before `use_users_home` runs.
+    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    return Service("Ray", str(workers), {**ONE_THREAD, USER_HOME: str(Path.home()), "XDG_CACHE_HOME": cache})
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import RunError, UsageError
+from core.formats.versions import refuse_newer
 
 INDEX_FORMAT_VERSION = 1  # it covers the functions that make the keys, too
 HEADER, RECORD, FILES, TOKENIZER = "index.json", "segment.json", "files.parquet", "tokenizer.json"
@@ -79,8 +80,7 @@ class Index:
             raise UsageError(f"{flag} {root} is a file. Name a folder.")
         header = storage.read_json(root / HEADER)
         if isinstance(header, dict) and isinstance(version := header.get("format_version"), int):
-            if version > INDEX_FORMAT_VERSION:
-                raise UsageError(f"the index {root} was written by a newer crawlmill. Upgrade it.")
+            refuse_newer(f"the index {root}", version, INDEX_FORMAT_VERSION)
         elif not may_be_new or (root.exists() and any(not p.name.startswith(".") for p in root.iterdir())):
             advice = "Name a new folder" if may_be_new else "Name one that a run's --index has filled"
             raise UsageError(f"{flag} {root} is not a dedup index: it has no readable {HEADER}. {advice}.")

@@ -14,6 +14,7 @@ from core.config import Settings
 from core.errors import UsageError
 from core.formats.manifest import FORMAT_VERSION, RESULT_FOLDERS, IndexPins, fingerprint
 from core.formats.status import WORK
+from core.formats.versions import refuse_newer
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE
 from pipeline.opt_outs.settings import RobotsSettings
 from pipeline.sources.named import with_named_sources
@@ -162,6 +163,5 @@ def _stored_plan(root: UPath) -> dict:
                     f"{root} is not a run folder, and a run would replace its {name}. Choose another --out."
                 )
         return {}
-    if stored["format_version"] > FORMAT_VERSION:
-        raise UsageError(f"{root} was written by a newer crawlmill. Upgrade, or choose another --out.")
+    refuse_newer(root, stored["format_version"], FORMAT_VERSION)
     return stored if "split_reading" in stored else {name: stored.get(name) for name in ("latest", "index")}

@@ -150,7 +150,7 @@ class LocalCrew:
 def fork_server() -> ForkServerContext:
     """It imports torch once and forks the ranks, so that a restart takes a moment and not many seconds."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["training.launch.rank", "torch._dynamo"])
+    context.set_forkserver_preload(["training.launch.preload"])
     safe_path = {"PYTHONSAFEPATH": "1"}  # or a user's own training.py would be imported
     with (
         mock.patch.dict(os.environ, HUGE_PAGES | dict(os.environ) | safe_path),

@@ -12,6 +12,7 @@ import torch
 
 from core.errors import CrawlmillError, RunError
 from core.full_disk import naming_a_full_disk
+from core.signals import stop_on_signals
 from training.accounts.journal import Journal
 from training.accounts.trackers import open_trackers
 from training.config.rl_settings import RlSettings
@@ -19,7 +20,6 @@ from training.launch.crew import Meeting, begin_child
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
 from training.launch.progress import Progress
-from training.launch.signals import stop_on_signals
 from training.loop.run import Run, Watcher
 from training.loop.saving.export import export
 from training.loop.world import World, joined

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from core.errors import RunError
 from core.formats.training_folder import EVENTS_FILE
 from core.full_disk import check_room, naming_a_full_disk
+from core.signals import stop_on_signals
 from training.accounts.journal import Journal
 from training.accounts.record import TrainingRecord
 from training.launch.crew import POLL_SECONDS, Crew, LocalCrew, Message, NodeLost
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
-from training.launch.signals import stop_on_signals
 from training.loop.saving.state import whole_checkpoints
 
 SECONDS_FOR_OTHER_FAILURES = 3 * POLL_SECONDS  # the first to be heard may be only an effect

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser = command("report", "show a run's yield by stage")
-    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument("folder", metavar="DIR", help="a finished run")
     parser.add_argument("--json", action="store_true", help="print report.json")
     parser.add_argument("--html", metavar="FILE", help="write one self-contained page to share")
     parser.set_defaults(action=report)
@@ -28,7 +28,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         "--host",
         default="127.0.0.1",
         metavar="ADDRESS",
-        help="beyond loopback, set CRAWLMILL_DASHBOARD_TOKEN",
+        help="default 127.0.0.1; any other needs a secret in CRAWLMILL_DASHBOARD_TOKEN",
     )
     parser.add_argument(
         "--allow-host", action="append", default=[], metavar="NAME", help="another name that it is reached by"
@@ -36,12 +36,12 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser.set_defaults(action=dashboard)
 
     parser = command("why", "say what became of a page, and why")
-    parser.add_argument("folder", metavar="DIR")
-    parser.add_argument("url", metavar="URL", help="or a document's id")
+    parser.add_argument("folder", metavar="DIR", help="a finished run")
+    parser.add_argument("url", metavar="URL", help="the page's URL, or a document's id")
     parser.set_defaults(action=why)
 
     parser = command("extract", "print the main text of an HTML file")
-    parser.add_argument("file", metavar="FILE", help="'-' reads standard input")
+    parser.add_argument("file", metavar="FILE", help="a saved page; '-' reads standard input")
     parser.set_defaults(action=extract)
 
 
@@ -76,12 +76,15 @@ def why(options: Namespace) -> None:
 
 def extract(options: Namespace) -> None:
     from crawlmill import api
+    from pipeline.compiling import announced_compiling
 
     if (options.file != "-" and not Path(options.file).exists()) or Path(options.file).is_dir():
         raise UsageError(f"{options.file} is not a file. Give a saved HTML page, or '-' for standard input.")
-    if text := api.extract(
-        sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
-    ):
+    with announced_compiling():
+        text = api.extract(
+            sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
+        )
+    if text:
         print(text)
     else:
         print("crawlmill: the page has no main text, or is past a limit of size or nesting.", file=sys.stderr)

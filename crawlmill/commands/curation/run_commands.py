@@ -24,10 +24,14 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser.add_argument(
         "--recipe",
         default="llama3",
-        help="llama3 (the default), fineweb, gpt3, dclm, indic, unfiltered or a file",
+        help="llama3 (the default), fineweb, gpt3, dclm, indic, unfiltered or a YAML file",
     )
     parser.add_argument(
-        "--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="change a setting"
+        "--set",
+        action="append",
+        default=[],
+        metavar="STAGE.KEY=VALUE",
+        help="change a setting, such as gopher.min_words=30; repeatable. --dry-run lists them all",
     )
     parser.add_argument(
         "--only", action="append", metavar="STAGE,...", help="run only these of the recipe's stages"
@@ -36,7 +40,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         "--skip", action="append", default=[], metavar="STAGE,...", help="leave these stages out"
     )
     parser.add_argument("--workers", type=int, metavar="N", help="tasks at a time (default: every core)")
-    parser.add_argument("--limit", type=int, metavar="FILES", help="read only the first files")
+    parser.add_argument("--limit", type=int, metavar="FILES", help="read only so many files, from the first")
     parser.add_argument("--mirror", metavar="URL", help="a folder or URL laid out like Common Crawl")
     parser.add_argument(
         "--offline", action="store_true", help="fetch nothing: use bundled models, train a tokenizer"
@@ -45,7 +49,11 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         "--dry-run", action="store_true", help="say what would run and cost, from a sample, and stop"
     )
     parser.add_argument(
-        "--max-failed-files", type=int, default=0, metavar="N", help="go on without N bad files"
+        "--max-failed-files",
+        type=int,
+        default=0,
+        metavar="N",
+        help="go on without up to N cut or unreachable files",
     )
     parser.add_argument(
         "--index", metavar="DIR", help="drop what this dedup index holds, and add what the run keeps"
@@ -53,7 +61,9 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser.add_argument(
         "--against", action="append", default=[], metavar="DIR", help="also drop what this index holds"
     )
-    parser.add_argument("--train", metavar="PRESET", help="then pretrain a model, as `train pretrain` does")
+    parser.add_argument(
+        "--train", metavar="PRESET", help="then pretrain a model of this preset, such as tiny or 124m"
+    )
     parser.add_argument("--sft", metavar="FILE", help="then fine-tune it on these chats")
     parser.add_argument("--dpo", metavar="FILE", help="then align it with these preference pairs")
     parser.add_argument(
@@ -69,14 +79,18 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     )
     parser.add_argument("--out", required=True, metavar="DIR", help="the new run folder")
     parser.add_argument(
-        "--set", action="append", default=[], metavar="STAGE.KEY=VALUE", help="of mix or tokenize"
+        "--set",
+        action="append",
+        default=[],
+        metavar="STAGE.KEY=VALUE",
+        help="change a setting of the stage mix or tokenize",
     )
     parser.add_argument("--workers", type=int, metavar="N", help="tasks at a time (default: every core)")
     parser.add_argument("--offline", action="store_true", help="fetch no tokenizer")
     parser.set_defaults(action=mix)
 
     parser = command("clean", "delete finished runs' work files, which only a rerun would use")
-    parser.add_argument("folders", nargs="+", metavar="DIR")
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="finished runs")
     parser.set_defaults(action=clean)
 
 
@@ -121,6 +135,7 @@ def run(options: Namespace) -> None:
 
 
 def _forecast(request: "Request") -> str:
+    from pipeline.compiling import announced_compiling
     from pipeline.forecast import project, what_would_run
 
     lines = [f"Would read {request.size}, from {', '.join(request.plan.inputs[:5])}."]
@@ -128,7 +143,8 @@ def _forecast(request: "Request") -> str:
         job = request.job()
         lines.append(what_would_run(job))
         print("Curating a sample...", file=sys.stderr)
-        lines.append(str(project(job)))
+        with announced_compiling():
+            lines.append(str(project(job)))
     except RunError as error:
         lines.append(f"No projection: {error}")
     return "\n".join([*lines, "The recipe:"])

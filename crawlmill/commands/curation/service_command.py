@@ -1,9 +1,9 @@
 """`crawlmill serve` and `crawlmill backfill`."""
 
-import signal
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+
+from core.console import say
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
@@ -31,8 +31,7 @@ def backfill(options: Namespace) -> None:
     from flows.scheduled.config import load_config
     from flows.scheduled.series import Series
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    series = Series(load_config(options.config), lambda line: print(line, file=sys.stderr))
+    series = Series(load_config(options.config), say)
     series.check()
     for snapshot in series.backfill(options.first, options.last):
         print(series.config.root / snapshot)

@@ -3,9 +3,10 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
+from core.console import say
 from core.errors import UsageError
 from crawlmill.commands.models.train_command import DEFAULT_PRESET
-from crawlmill.commands.models.training_flags import overrides_of, say
+from crawlmill.commands.models.training_flags import overrides_of
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:

@@ -4,9 +4,10 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from core.console import say
 from core.errors import UsageError
 from crawlmill.commands.models import judge_option, rejection_commands
-from crawlmill.commands.models.training_flags import add_reward_flags, add_setting_flags, overrides_of, say
+from crawlmill.commands.models.training_flags import add_reward_flags, add_setting_flags, overrides_of
 
 STAGES = {
     "pretrain": ("train on a run folder's token shards", "DIR", "a run folder"),
@@ -27,7 +28,10 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         stage = stages.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         stage.set_defaults(handler=run_stage)
         stage.add_argument(
-            "--model", required=name != "pretrain", metavar="DIR_OR_HUB_ID", help="where to start"
+            "--model",
+            required=name != "pretrain",
+            metavar="DIR_OR_HUB_ID",
+            help="the model to start from: a training folder, or a Hugging Face folder or id",
         )
         stage.add_argument("--data", required=True, metavar=kind, help=data)
         stage.add_argument("--out", required=True, metavar="DIR", help="the training folder")
@@ -35,8 +39,8 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
             add_reward_flags(stage)
         add_setting_flags(stage, "KEY=VALUE")
         length = stage.add_mutually_exclusive_group()
-        length.add_argument("--steps", metavar="N", help="the run's length")
-        length.add_argument("--tokens", metavar="N", help="the run's length, such as 2.5B")
+        length.add_argument("--steps", metavar="N", help="the run's length in steps")
+        length.add_argument("--tokens", metavar="N", help="the run's length in tokens, such as 2.5B")
         stage.add_argument(
             "--dry-run", action="store_true", help="show the preflight and the settings, and stop"
         )

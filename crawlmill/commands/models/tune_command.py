@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from core.console import say
 from core.errors import RunError, UsageError
 from crawlmill.commands.models.train_command import STAGES, preset_of
-from crawlmill.commands.models.training_flags import add_setting_flags, overrides_of, say
+from crawlmill.commands.models.training_flags import add_setting_flags, overrides_of
 
 if TYPE_CHECKING:
     from pipeline.kernel_checks import KernelCheck
@@ -24,8 +25,14 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     add("--model", metavar="DIR_OR_HUB_ID", help="take this model's shape")
     add("--stage", choices=STAGES, default="pretrain", help="the stage to tune for (default: pretrain)")
     add_setting_flags(parser, "KEY=VALUE")
-    add("--fuzz", type=int, default=FUZZED_CASES, metavar="N", help="cases (default: %(default)s; 0 skips)")
-    add("--seed", type=int, default=0, metavar="N", help="of those cases")
+    add(
+        "--fuzz",
+        type=int,
+        default=FUZZED_CASES,
+        metavar="N",
+        help="random cases to try (default: %(default)s; 0 skips)",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="chooses those cases")
     add("--fresh", action="store_true", help="measure again, and replace what the cache holds")
     add("--out", default="faults", metavar="DIR", help="for scripts that show a mismatch (default: faults)")
     add("--json", action="store_true", help="print the results as JSON")
@@ -37,17 +44,19 @@ def tune(options: Namespace) -> None:
             raise UsageError(f"--{flag} takes a whole number from 0 to {(1 << 32) - 1:,}.")
 
     import torch
+    from upath import UPath
 
+    from core import storage
     from pipeline.kernel_checks import check_kernels
     from training.config.presets import load_settings
-    from training.launch.folder import check_is_folder
     from training.launch.hardware import Hardware
     from training.launch.inputs import local_path
     from training.tuning.autotuner.tuner import Tuner
     from training.tuning.survey import ban_silent_faults, survey
     from training.tuning.without_data import planned_workload
 
-    check_is_folder(out := local_path(options.out, "--out"))
+    out = local_path(options.out, "--out")
+    storage.check_no_file_in_the_way(UPath(out), f"--out {out}")
     settings = load_settings(options.stage, preset_of(options), overrides_of(options))
     hardware = Hardware.detect()
     workload = planned_workload(settings, options.model, options.ranks, hardware, options.offline)

@@ -29,12 +29,21 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         parser.add_argument(
             "inputs", nargs="+", metavar="INPUT", help="run folders, or text, JSONL, Parquet or WET files"
         )
-        parser.add_argument("--languages", default="", metavar="CODE,...", help="read only texts in these")
-        parser.add_argument("--text-field", default="text", metavar="NAME", help="of JSONL and Parquet rows")
+        parser.add_argument(
+            "--languages", default="", metavar="CODE,...", help="read only texts in these languages"
+        )
+        parser.add_argument(
+            "--text-field",
+            default="text",
+            metavar="NAME",
+            help="the text's field in JSONL and Parquet (default text)",
+        )
         return parser
 
     new = action("train", "learn a byte-level BPE", train)
-    new.add_argument("--vocab-size", type=int, default=32_768, metavar="N", help="default 32768")
+    new.add_argument(
+        "--vocab-size", type=int, default=32_768, metavar="N", help="the most tokens (default 32768)"
+    )
     more = action("extend", "add tokens for other languages to a vocabulary; old ids stay", extend)
     more.add_argument("--base", required=True, metavar="NAME", help=NAMES)
     more.add_argument("--add", type=int, default=28_000, metavar="N", help="new tokens (default 28000)")
