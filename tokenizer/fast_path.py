@@ -67,8 +67,10 @@ class FastEncoder:
         self._first_stand_in = max(vocab.values()) + 1
         for byte in range(256):
             ranks.setdefault(bytes([byte]), self._first_stand_in + byte)
+        # No text encodes to it. Without one, tiktoken searches for an empty pattern, which doubles its time.
+        unused = {"<|unused|>": self._first_stand_in + 256}
         self._encoding = tiktoken.Encoding(
-            "crawlmill", pat_str=plan.pattern, mergeable_ranks=ranks, special_tokens={}
+            "crawlmill", pat_str=plan.pattern, mergeable_ranks=ranks, special_tokens=unused
         )
         self._avoided = plan.avoided
         self._composes = bool(steps_of(spec["normalizer"], "normalizers"))

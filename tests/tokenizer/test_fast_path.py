@@ -150,6 +150,12 @@ def test_added_tokens_and_normalizing_are_honoured(tmp_path, without_sweep):
     assert encode(tokenizer, "ab", "ab c", "e\u0301") == [[256, 257], [97, 258, 257], [*"é".encode(), 257]]
 
 
+def test_tiktokens_own_special_token_is_plain_text(tmp_path, without_sweep):
+    tokenizer = saved_backend(bpe([]), tmp_path)
+
+    assert encode(tokenizer, "é<|unused|>é") == [[*"é<|unused|>é".encode(), 256]]
+
+
 @pytest.mark.parametrize("name", ["gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_real_vocabularies_agree_on_real_text(name, tmp_path):
     with gzip.open(shared("data/text/multilingual.jsonl.gz")) as lines:
