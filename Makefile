@@ -6,13 +6,15 @@
 # make dashboard                                 look at every run under runs/; also DIRS=... PORT=8787
 # make serve                                     curate each new snapshot on a schedule; also CONFIG=service.yaml
 # make check-gpu                                 every GPU test, then the training benchmark
-# make test | test-gpu | lint | bench | bench-train | bench-dashboard | bench-scale | bench-rerun
+# make check-install PYTHON=python3.14           install the last commit afresh and use it; also EXTRAS=train
+# make test | test-gpu | lint | docs | bench | bench-train | bench-dashboard | bench-scale | bench-rerun
 #    | bench-generate | bench-recipes | models
 
 PYTHON ?= python3
 SHARED ?= ../shared
 OUT ?= runs/$(or $(SNAPSHOT),sample)
 CONFIG ?= service.yaml
+SAMPLE := runs/sample-data
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -20,22 +22,20 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(WORKERS),--workers '$(WORKERS)') $(if $(TRAIN),--train '$(TRAIN)') $(if $(SFT),--sft '$(SFT)') \
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
-.PHONY: crawl-snapshot train dashboard serve setup test test-gpu check-gpu lint bench bench-train bench-dashboard \
-	bench-generate bench-scale bench-rerun bench-recipes models
+.PHONY: crawl-snapshot train dashboard serve setup test test-gpu check-gpu check-install lint docs bench \
+	bench-train bench-dashboard bench-generate bench-scale bench-rerun bench-recipes models
 
-crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train)
+crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train) $(if $(SNAPSHOT),,$(SAMPLE)/written)
 ifdef SNAPSHOT
 	$(BIN)/crawlmill run '$(SNAPSHOT)' $(if $(MIRROR),--mirror '$(MIRROR)') $(FLAGS)
 else
 	@echo "Curating the embedded sample. Its pages are synthetic." >&2
-	$(BIN)/python -m pipeline.sample.mirror runs/synthetic-mirror
-	$(BIN)/crawlmill run latest --mirror runs/synthetic-mirror --offline --set language.model=py3langid $(FLAGS)
+	$(BIN)/crawlmill run latest --mirror $(SAMPLE)/mirror --offline --set language.model=py3langid $(FLAGS)
 endif
 
-train: .venv/installed-train
-	$(BIN)/python -m training.sample runs/synthetic-chats
+train: .venv/installed-train $(SAMPLE)/written
 	@$(MAKE) --no-print-directory crawl-snapshot TRAIN='$(or $(TRAIN),tiny)' \
-		SFT='$(or $(SFT),runs/synthetic-chats/chats.jsonl)' DPO='$(or $(DPO),runs/synthetic-chats/pairs.jsonl)'
+		SFT='$(or $(SFT),$(SAMPLE)/chats.jsonl)' DPO='$(or $(DPO),$(SAMPLE)/pairs.jsonl)'
 
 dashboard: setup
 	@mkdir -p runs
@@ -55,6 +55,12 @@ test-gpu: .venv/installed-dev
 
 check-gpu: test-gpu
 	@$(MAKE) --no-print-directory bench-train
+
+check-install:
+	$(PYTHON) tests/install/check.py $(if $(EXTRAS),--extras '$(EXTRAS)')
+
+docs: setup
+	$(BIN)/python docs/make_reference.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -87,10 +93,14 @@ models: .venv/installed-dev
 	$(BIN)/python -m pipeline.extraction.train --data '$(SHARED)/data'
 	$(BIN)/python -m pipeline.filters.build_models --data '$(SHARED)/data'
 
+$(SAMPLE)/written: $(wildcard pipeline/sample/*.* training/sample/*.py) | .venv/installed
+	rm -rf $(SAMPLE)
+	$(BIN)/crawlmill sample-data $(SAMPLE) > /dev/null
+	@touch $@
+
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
-	@echo "Compiling the kernels, once." >&2
 	$(BIN)/python -m pipeline.sample.rehearse
 	@touch $@
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from core.formats.report import Report
     from training.data.dataset import TokenDataset
 
+__version__ = "0.1.0"
 __all__ = ["CrawlmillError", "Report", "RunError", "UsageError", "extract", "run"]
 if not extras.missing("train"):  # `from crawlmill import *` must work without torch
     __all__ += ["TokenDataset"]

@@ -1,9 +1,8 @@
-"""Write the sample as a Common Crawl mirror: `python -m pipeline.sample.mirror FOLDER`."""
+"""Write the sample as a Common Crawl mirror."""
 
 import gzip
 import io
 import json
-import sys
 import uuid
 from pathlib import Path
 
@@ -27,9 +26,8 @@ def write_mirror(folder: Path) -> None:
     files["collinfo.json"] = json.dumps([{"id": SNAPSHOT, "name": "crawlmill's synthetic sample"}]).encode()
     for name, content in files.items():
         path = folder / name
-        if not path.exists() or path.read_bytes() != content:  # a new time stamp would redo a finished run
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
 
 
 def _warc(pages: list[Page]) -> bytes:
@@ -50,7 +48,3 @@ def _warc(pages: list[Page]) -> bytes:
             )
         )
     return stream.getvalue()
-
-
-if __name__ == "__main__":
-    write_mirror(Path(sys.argv[1]))

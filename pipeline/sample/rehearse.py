@@ -1,9 +1,14 @@
-"""Curate the sample in this process and discard it, so that set-up compiles the kernels."""
+"""Curate the sample in this process and discard it, so that the kernels are compiled and cached."""
 
+import sys
 import tempfile
 from pathlib import Path
 
+import numba
+
 from core import storage
+from core.formats.manifest import fingerprint
+from pipeline.compiling import announced_compiling
 from pipeline.curate import curate
 from pipeline.recipes.recipe import load_recipe
 from pipeline.sample.mirror import write_mirror
@@ -20,6 +25,16 @@ def rehearse(folder: Path) -> None:
         curate(job, lease)
 
 
+def rehearse_once(again: bool = False) -> None:
+    """Or every worker would compile the same kernels, each under the alarm for a page that hangs."""
+    cache = Path(numba.njit(cache=True)(rehearse).stats.cache_path)  # so the mark goes when the cache does
+    install = fingerprint(sys.version, numba.__version__, Path(__file__).stat().st_mtime_ns)
+    mark = cache / f"rehearsed-{install}"
+    if again or not mark.exists():
+        with announced_compiling(), tempfile.TemporaryDirectory(prefix="crawlmill-") as scratch:
+            rehearse(Path(scratch))
+        mark.touch()
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="crawlmill-") as scratch:
-        rehearse(Path(scratch))
+    rehearse_once(again=True)

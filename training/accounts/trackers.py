@@ -1,14 +1,12 @@
 """Copies of the metrics for TensorBoard and Weights & Biases. Training never depends on them."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from core.errors import UsageError
+from core import console, extras
 
 Log = Callable[[int, dict[str, float]], None]
 
@@ -64,13 +62,7 @@ _KINDS: dict[str, type[_TensorBoard | _WeightsAndBiases]] = {
 
 def check_trackers(names: Sequence[str]) -> None:
     for name in names:
-        spec = find_spec(name)
-        if spec is None or spec.origin is None:  # a folder of logs has that name, but no origin
-            raise UsageError(f"trackers: {name} is not installed. Run `pip install {name}`, or leave it out.")
-
-
-def _to_stderr(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+        extras.require(name, "the setting `trackers`")
 
 
 @contextmanager
@@ -79,7 +71,7 @@ def open_trackers(
     folder: Path,
     run_id: str,
     settings: dict[str, Any],
-    say: Callable[[str], None] = _to_stderr,
+    say: Callable[[str], None] = console.say,
 ) -> Iterator[Log]:
     """Gives `log(step, values)`. The same `run_id` continues a W&B run. A tracker that fails is left out."""
     trackers: dict[str, _TensorBoard | _WeightsAndBiases] = {}

@@ -1,13 +1,12 @@
 """One picture of a fit: the budgets' parabolas, the best tokens, and the law against the runs."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from upath import UPath
 
-from core import storage
+from core import extras, storage
 from core.errors import UsageError
 from training.scaling.fit import Fit
 from training.scaling.isoflop import by_budget, parabola
@@ -26,10 +25,7 @@ def check_plot(path: Path) -> None:
             f"the name of {path} does not tell a picture's format. End it in {', '.join(SUFFIXES)}."
         )
     storage.check_no_file_in_the_way(UPath(path.parent), str(path.parent))
-    if not find_spec("matplotlib"):
-        raise UsageError(
-            "a plot needs matplotlib, which the extra `train` has: run `pip install matplotlib`."
-        )
+    extras.require("plots", "a plot")
 
 
 def plot(fit: Fit, runs: Runs, path: Path) -> None:

@@ -8,7 +8,7 @@ from training.accounts.trackers import check_trackers, open_trackers
 
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
-    with pytest.raises(UsageError, match="pip install wandb"):
+    with pytest.raises(UsageError, match="Install the extra `wandb`"):
         check_trackers(["wandb"])
 
 

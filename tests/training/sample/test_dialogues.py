@@ -1,20 +1,8 @@
 import json
-import subprocess
-import sys
 
-from training.data.conversations import check_file
 from training.sample import write_chats, write_pairs
 
 POLITE = ("Thank you", "Happy to help", "With pleasure")
-
-
-def test_the_command_writes_what_the_functions_do(tmp_path):
-    subprocess.run([sys.executable, "-m", "training.sample", tmp_path / "new"], check=True)
-
-    for kind, name, write in (("sft", "chats.jsonl", write_chats), ("dpo", "pairs.jsonl", write_pairs)):
-        write(tmp_path / name)
-        assert (tmp_path / name).read_bytes() == (tmp_path / "new" / name).read_bytes()
-        assert check_file(kind, tmp_path / name, max_bad_rows=0) == 400
 
 
 def test_only_the_pairs_prefer_a_style_and_no_prompt_repeats(tmp_path):
