@@ -1,0 +1,44 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    name: ${{ matrix.command }} on ${{ matrix.python }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {python: "3.11", command: .ci/run}
+          - {python: "3.11", command: make check-install EXTRAS=train}
+          - {python: "3.14", command: make check-install EXTRAS=train}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - name: Fetch torch's CPU build, which pip then prefers to the CUDA build of the same version
+        run: |
+          python3 -m pip download --no-deps --constraint constraints.txt --dest "$RUNNER_TEMP/wheels" \
+            --index-url https://download.pytorch.org/whl/cpu torch
+          echo "PIP_FIND_LINKS=$RUNNER_TEMP/wheels" >> "$GITHUB_ENV"
+      - name: Let bubblewrap make its namespaces
+        if: matrix.command == '.ci/run'
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+      - run: ${{ matrix.command }}
+        env:
+          CHROMIUM: /usr/bin/google-chrome
