@@ -15,6 +15,7 @@ from classifiers.labelling.rubric import NoAnswer, Rubric
 from classifiers.labelling.sample import Document, text_key
 from core import storage
 from core.errors import RunError, UsageError
+from core.formats.versions import refuse_newer
 
 FORMAT_VERSION = 1
 FAIR_TRY = 20  # documents, before too many skips end the work early
@@ -51,7 +52,7 @@ class LabelFile:
         stream.seek(0)
         for number, line in enumerate(stream, 1):
             try:
-                self._read(line)
+                self._read(line, path)
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 is_torn = isinstance(error, orjson.JSONDecodeError) and not line.endswith(b"\n")
                 if not (is_torn and _ROW_START.startswith(line[: len(_ROW_START)])):
@@ -64,10 +65,11 @@ class LabelFile:
             if not line.endswith(b"\n"):
                 stream.write(b"\n")
 
-    def _read(self, line: bytes) -> None:
+    def _read(self, line: bytes, path: Path) -> None:
         if line.strip():
             row = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
-            if row["format_version"] > FORMAT_VERSION or not self._origin.items() <= row.items():
+            refuse_newer(path, row["format_version"], FORMAT_VERSION)
+            if not self._origin.items() <= row.items():
                 raise ValueError
             self.known[text_key(row["text"])] = row[self._field]
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from core.errors import UsageError
+from core.user_files.compression import COMPRESSIONS
 from pipeline.sources.file_systems import file_system
 from pipeline.sources.records import UnreachableError
 from pipeline.sources.uris import is_http, is_local, shown
@@ -24,7 +25,6 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
     **dict.fromkeys(("parquet", "pq"), "parquet"),
 }
-COMPRESSIONS = ("gz", "zst", "zstd", "bz2", "xz")
 KNOWN_NAMES = "*.warc, *.wet or *.jsonl (each also as .gz, .zst, .bz2 or .xz), or *.parquet"
 _WILDCARD = re.compile(r"[*?[]")
 

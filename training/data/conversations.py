@@ -21,7 +21,7 @@ _ANSWER_FIELDS = ("completion", "output", "response", "answer")
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "prompter"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot"), "assistant"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "ai", "bard", "bing"), "assistant"),
 }
 _SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant):")  # hh-rlhf's dialogues
 _ASSISTANT_SPEAKS = "\n\nAssistant:"
@@ -182,7 +182,7 @@ def _turn(value: Any, where: str) -> Turn:
 def text_of(value: Any, name: str) -> str:
     if isinstance(value, str):
         return value
-    if type(value) is int:  # such as a sum's answer
+    if type(value) in (int, float):  # such as a sum's answer
         return str(value)
     if isinstance(value, list):
         parts = [part.get("text") if isinstance(part, dict) else part for part in value]
@@ -222,11 +222,12 @@ def _unscored(chat: Chat) -> Chat:
 
 
 def fields_of(value: Any, what: str) -> dict[str, Any]:
-    """A table saved as JSON has null in the fields that a row does not use."""
+    """A table has null or NaN in the fields that a row does not use."""
     if not isinstance(value, dict):
         raise BadRow(f"{what} is not a JSON object")
-    fields = {spelling(key): field for key, field in value.items() if field is not None}
-    if len(fields) < sum(field is not None for field in value.values()):
+    given = [(key, field) for key, field in value.items() if field is not None and field == field]
+    fields = {spelling(key): field for key, field in given}
+    if len(fields) < len(given):
         raise BadRow(f"{what} has two fields whose names differ only in case or spacing")
     return fields
 

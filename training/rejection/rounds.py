@@ -24,7 +24,6 @@ from training.config.settings import ChatSettings
 from training.data.conversations import Kind
 from training.data.example_rows import read_rows
 from training.data.examples import write_examples
-from training.launch.folder import check_is_folder
 from training.launch.hardware import Hardware
 from training.launch.inputs import local_path
 from training.launch.preflight import Request, preflight, ranks_on
@@ -79,7 +78,7 @@ class Rounds:
                 raise UsageError(f"--set {key}: {unknown_name('step', stage, own)} Write it as sft.lr=1e-5.")
             own[stage][key] = value
         out, pairs = local_path(call.out, "--out"), local_path(call.pairs, "--pairs")
-        check_is_folder(out)
+        storage.check_no_file_in_the_way(UPath(out), f"--out {out}")
         if (out / MODEL_FOLDER).exists() and not (out / MODEL_FOLDER).is_symlink():
             raise UsageError(f"{out} has a {MODEL_FOLDER} that no rounds wrote. Choose another --out.")
         files = {"reward": pairs, "dpo": pairs, "sample": local_path(call.prompts, "--prompts")}

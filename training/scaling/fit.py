@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import orjson
 import pydantic
 
 from core.errors import UsageError
+from core.formats.versions import refuse_newer
 from core.user_files.text import read_text
 from training.scaling.isoflop import Budget, IsoFlop, fit_isoflop
 from training.scaling.parametric import CONFIDENCE, EXPONENTS, Law, bootstrap, fit_law
@@ -73,12 +75,11 @@ def fit_runs(runs: Runs, drop_highest: int = 0) -> tuple[Fit, Runs]:
 def read_fit(path: Path) -> Fit:
     way_out = "Give a sweep's fit.json, or what `crawlmill scaling fit RUNS.csv --json` prints."
     try:
-        fit = Fit.model_validate_json(read_text(path, MAX_CHARACTERS, way_out))
+        values = orjson.loads(read_text(path, MAX_CHARACTERS, way_out))
+        refuse_newer(path, isinstance(values, dict) and values.get("format_version"), FORMAT_VERSION)
+        return Fit.model_validate(values)
     except ValueError:
         raise UsageError(f"{path} is not a whole fit. {way_out}") from None
-    if fit.format_version > FORMAT_VERSION:
-        raise UsageError(f"{path} was written by a newer crawlmill. Upgrade this one.")
-    return fit
 
 
 def in_words(fit: Fit) -> str:

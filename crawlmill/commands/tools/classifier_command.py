@@ -1,10 +1,10 @@
 """`crawlmill classifier train` and `eval`, and the place of `label`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from core.console import say
 from core.errors import UsageError
 from crawlmill.commands.tools.label_command import add_label
 
@@ -85,12 +85,12 @@ def train(options: Namespace) -> None:
     if "://" in options.out:
         raise UsageError(f"--out takes a folder on this machine, not {options.out!r}.")
     base = TransformerFiles.find(options.base, options.offline, "--base") if options.base else None
-    training = Training(user_path(options.out), base, options.epochs, options.max_tokens, _progress)
+    training = Training(user_path(options.out), base, options.epochs, options.max_tokens, say)
     if options.task == "guard":
         from classifiers.guard.learning import train_guard
 
         _print(train_guard(training, _guard_examples(options)), options)
-        _progress(f"Use it with --guard {options.out}")
+        say(f"Use it with --guard {options.out}")
         return
     if options.teacher:
         teacher = Judge.find(options.task, options.teacher, options.offline, "--teacher", options.label)
@@ -98,7 +98,7 @@ def train(options: Namespace) -> None:
         _print(training.distil(teacher, examples, examples.read_texts(options.crawl)), options)
     else:
         _print(training.train(_examples(options)), options)
-    _progress(f"Use it with --set {options.task}.model={options.out}")
+    say(f"Use it with --set {options.task}.model={options.out}")
 
 
 def evaluate(options: Namespace) -> None:
@@ -114,7 +114,7 @@ def evaluate(options: Namespace) -> None:
         _print(evaluate_guard(guard, _guard_examples(options)), options)
         return
     judge = Judge.find(options.task, options.model, options.offline, "--model", options.label)
-    _print(jobs.evaluate(judge, _examples(options), _progress), options)
+    _print(jobs.evaluate(judge, _examples(options), say), options)
 
 
 def _check(options: Namespace) -> None:
@@ -161,7 +161,3 @@ def _guard_examples(options: Namespace) -> "GuardExamples":
 
 def _print(report: "ClassifierReport | GuardReport", options: Namespace) -> None:
     print(report.model_dump_json(indent=2) if options.json else report.to_text())
-
-
-def _progress(line: str) -> None:
-    print(line, file=sys.stderr)
