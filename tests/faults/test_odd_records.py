@@ -121,7 +121,7 @@ def test_a_rust_panic_costs_one_document(tmp_path, monkeypatch, owner, method):
 
 ODD = ["", "   ", "...", "Home\nAbout", "😀 " * 100 + "word", "^" * 10**6, "a" * 10**5]
 NEEDS = {"language": {"model": "py3langid"}, "decontaminate": {"benchmarks": "quiz.jsonl"}}
-NEVER_ALONE = {"extract", "top_fraction", "semantic_dedup"}  # their own tests give them such texts
+NEVER_ALONE = {"extract", "top_fraction", "semantic_dedup"}  # one always runs, and the others need a model
 
 
 @pytest.mark.parametrize("name", sorted(STAGES.keys() - NEVER_ALONE))
