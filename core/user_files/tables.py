@@ -4,6 +4,7 @@ import csv
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from core.user_files.bad_rows import BadRow, NotUtf8, Rows
 from core.user_files.names import plain_key
@@ -19,7 +20,7 @@ ColumnsOf = Callable[[list[str]], list[str] | None]
 def records(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Records:
     """Empty ones are left out. An open quote would swallow the rows after it, so it fails the file."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True)
     line = 1
     try:
@@ -37,7 +38,7 @@ def find_header(
     text: str, is_header: Callable[[list[str]], object], delimiters: str = DELIMITERS
 ) -> tuple[int, list[str], str]:
     """The line (or 0) and cells of the first row that passes, and the delimiter that cuts it finest."""
-    found = []
+    found: list[tuple[int, list[str], str]] = []
     for delimiter in delimiters:
         with suppress(BadFile):
             rows = islice(records(_lines(text), delimiter), TITLE_ROWS)

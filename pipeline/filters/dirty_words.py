@@ -33,6 +33,7 @@ class DirtyWordsSettings(Settings):
 
 class DirtyWords(Stage[DirtyWordsSettings]):
     name = "dirty_words"
+    version = 2
     settings_type = DirtyWordsSettings
     reasons = (
         Reason("too_many_dirty_words", "dense in listed words", "dirty_words_density", ">", "max_density"),

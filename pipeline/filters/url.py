@@ -70,7 +70,7 @@ class _Source:
 
 class Url(Stage[UrlSettings]):
     name = "url"
-    version = 2
+    version = 3
     settings_type = UrlSettings
     reasons = (
         Reason("domain", "its domain is on a blocklist", setting="domains"),

@@ -117,7 +117,7 @@ def test_a_run_extends_its_tokenizer_and_training_takes_old_and_new_shards(base,
         ("train missing.txt --out out", 2, "does not exist"),
         ("train missing.jsonl --out out", 2, "does not exist"),
         ("train empty.txt --out out", 2, "hold no text"),
-        ("train wide.txt --out out", 2, "not UTF-8"),
+        ("train legacy.txt --out out", 2, "not UTF-8"),
         ("train a.jsonl --text-field body --out out", 2, "--text-field NAME"),
         ("train a.jsonl --languages hi --out out", 2, "The inputs have: a."),
         ("train a.jsonl --vocab-size 100 --out out", 2, "--vocab-size must be from 512"),
@@ -133,7 +133,7 @@ def test_a_mistake_is_explained_and_writes_nothing(call, code, message, base, tm
     monkeypatch.chdir(tmp_path)
     write_jsonl(tmp_path / "a.jsonl", HINDI)
     (tmp_path / "empty.txt").write_text("\n")
-    (tmp_path / "wide.txt").write_text(HINDI[0], "utf-16")
+    (tmp_path / "legacy.txt").write_text("Grüße", "cp1252")
 
     assert command(*call.split()) == code
     assert message in capsys.readouterr().err

@@ -52,7 +52,8 @@ class Runs:
 def read_runs(path: Path) -> Runs:
     """A run that diverged has the loss NaN."""
     # Only numbers are used, so a name in Windows' encoding does no harm.
-    text, rows = read_text(path, MAX_CHARACTERS, "Give one row for each run.", errors="replace"), []
+    text = read_text(path, MAX_CHARACTERS, "Give one row for each run.", errors="replace")
+    rows: list[list[float]] = []
     with faults_named(path):
         for line, row in table_rows(text, _header, "the columns parameters, tokens and loss"):
             if len(rows) == MAX_RUNS:

@@ -22,6 +22,7 @@ _COMMENT = re.compile(r"(?:^|\s)#+(?:[\s\w]|$).*")  # spares an entry such as #$
 _BULLET = re.compile(
     r"^[\s\ufeff]*[-*•]\s+|^```.*|[\ufeff\u200b]"
 )  # and what else comes along with pasted text
+_NO_HEADER = re.compile(r"^\W*#|\.\w")  # a comment, or a row with an address
 _QUOTES = '"“”„[]'
 
 
@@ -58,8 +59,9 @@ def entry_blocks(
 
 def _lines(texts: Iterator[str], columns: Collection[str], is_table: bool) -> Iterator[list[str]]:
     def places(cells: list[str]) -> list[int]:
-        names = ["" if "." in cell or "#" in cells[0] else plain_key(cell) for cell in cells]
-        return [place for place, name in enumerate(names) if name.removesuffix("s") in columns]
+        if _NO_HEADER.search("\t".join(cells)):
+            return []
+        return [place for place, cell in enumerate(cells) if plain_key(cell).removesuffix("s") in columns]
 
     first = next(texts, "")
     start, header, delimiter = find_header(first, places)
@@ -86,7 +88,7 @@ def _lines(texts: Iterator[str], columns: Collection[str], is_table: bool) -> It
 
 def words_in(path: Path) -> list[str]:
     """Entries of a word list, which may stand several to a line. A number beside one is its weight."""
-    words = []
+    words: list[str] = []
     for line in chain.from_iterable(entry_blocks(path, WORD_COLUMNS, MAX_WORD_LIST_CHARACTERS)):
         cells = re.split("[,;\t]", unicodedata.normalize("NFC", line))
         first, *others = (cell.strip().strip(_QUOTES).strip() for cell in cells)

@@ -33,7 +33,7 @@ def test_each_kind_of_entry_reaches_so_far_and_no_further(tmp_path):
         ("list.txt", "Sites to remove\n*.a.test\tann@c.test\nb.test/x, asked by ann@c.test"),
         ("list.csv", 'url,asked by\na.test,ann@c.test\n"b.test/x",ann@c.test\n,\n'),
         ("list.csv", 'Note,URL\n"see #12,\nand c.test",a.test\n,b.test/x\n'),
-        ("list.csv", "a.test;one, two\nb.test/x;"),
+        ("list.csv", "a.test;website\nb.test/x;one, two"),
         ("list.csv", "Takedowns;\nurl;note\na.test;one, two\nb.test/x;"),
     ],
 )
