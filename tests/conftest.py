@@ -1,13 +1,21 @@
+import gc
 import os
 import shutil
 import signal
 import tempfile
 
+import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
+from core.collector import collect_rarely
+
+# They start first, so that neither worker is left alone with one at the end.
+SLOWEST = ("tests/flows/test_", "test_train_command", "test_real_model", "test_browser", "test_serve")
+
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # `datasets` would report each load to its makers
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads spin on the other tests' core
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the command gives its ranks
 if "PYTEST_XDIST_WORKER" in os.environ:  # a second thread would wait for that core at every small op
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -19,6 +27,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    collect_rarely()
+    config.option.loadscopereorder = False  # xdist would start the files with the most tests first
     # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.option.markexpr != "gpu":  # the other tests choose their own number of ranks
@@ -26,6 +36,29 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # xdist's workers inherit it, and so all runs share their choices
         kernels = os.environ["CRAWLMILL_KERNELS"] = tempfile.mkdtemp(prefix="crawlmill-kernels-")
         config.add_cleanup(lambda: shutil.rmtree(kernels, ignore_errors=True))
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not any(name in item.nodeid.partition("::")[0] for name in SLOWEST))
+    gc.freeze()  # every library is loaded by now, and no collection need walk them
+
+
+@pytest.fixture(scope="session")
+def prefect():
+    """Ask for it first, so that it starts beside the other servers."""
+    from flows.services.launch import Service
+
+    with Service("Prefect", str(platformdirs.user_cache_path("crawlmill")), environment={}) as service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def services(prefect):
+    """The environment that names a Ray and a Prefect which someone else started. An idle Ray costs CPU."""
+    from tests.commands import named_ray
+
+    with named_ray() as (_, environment):
+        yield environment | {"PREFECT_API_URL": prefect.address()}
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """`crawlmill train` as users run it."""
 
+import io
 import json
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 from scipy.stats import entropy
 
 from crawlmill.cli import main
-from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually
+from tests.commands import CRAWLMILL, Command, eventually
 from tests.runs import run, shards, write_jsonl
 from tests.support import shared
 from tests.training import runs
@@ -129,7 +130,8 @@ def test_tiny_learns_more_than_word_counts_from_the_real_mirror(tmp_path):
     assert stage["validation"]["loss"] < entropy(np.bincount(scored)) - 0.9  # no table of counts beats this
 
 
-def test_a_letter_that_the_locale_lacks_is_escaped(data, tmp_path):
-    call = [CRAWLMILL, "train", "pretrain", "--data", data, "--out", "out", "--dry-run"]
-    command = Command([*call, "--set", "intended_use=Für Tests"], tmp_path, {"PYTHONIOENCODING": "ascii"})
-    assert r"F\xfcr Tests" in command.finish().out
+def test_a_letter_that_the_locale_lacks_is_escaped(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    call = ["train", "pretrain", "--data", str(data), "--out", str(tmp_path / "out"), "--dry-run"]
+    assert main([*call, "--set", "intended_use=Für Tests"]) == 0
+    assert rb"F\xfcr Tests" in written.getvalue()

@@ -13,10 +13,10 @@ from upath import UPath
 from core.lease import Lease
 from core.user_yaml import parse_override
 from crawlmill.cli import main
+from tests.commands import CRAWLMILL, SAMPLE, Command
 from tests.corpora import HOSTILE_TEXTS, HOSTILE_URLS, varied_pages
 from tests.dashboard.serving import curate_varied, served
 from tests.dashboard.test_training import lines, write_outline
-from tests.flows.test_end_to_end import CRAWLMILL, SAMPLE, Command
 from tests.runs import ledger
 from tests.warcs import Fault, serve
 
@@ -133,13 +133,14 @@ def test_a_dragged_threshold_gives_what_a_rerun_keeps(page, varied_inputs, tmp_p
     assert float(nearest[0]) < value <= float(nearest[1])
 
 
-def test_a_live_run_advances_to_its_end(page, later, sample_mirror):
+def test_a_live_run_advances_to_its_end(prefect, page, later, sample_mirror):
     gate = threading.Semaphore(0)
     held = (gate.acquire(timeout=300) and Fault() for _ in range(4))
     show(page, "/")
     with serve(sample_mirror, {".warc.gz": held}) as mirror:
         flags = ["--workers", 1, "--skip", "tokenize", "--set", "read.timeout_seconds=300"]
-        command = Command([CRAWLMILL, *SAMPLE, "--mirror", mirror.url, "--out", "live", *flags], later)
+        call = [CRAWLMILL, *SAMPLE, "--mirror", mirror.url, "--out", "live", *flags]
+        command = Command(call, later, {"PREFECT_API_URL": prefect.address()})
         try:
             card = page.locator('[data-run="later/live"]')
             expect(card.locator("[data-phase]")).to_contain_text("read, 0 of 4 tasks")
@@ -183,9 +184,7 @@ def assert_inert(page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-def test_a_run_of_hostile_text_stays_text(page, hostile, width):
-    page.set_viewport_size({"width": width, "height": 800})
+def test_a_run_of_hostile_text_stays_text(page, hostile):
     seen = ""
     for view, parameters in (
         *((view, {}) for view in ("/", "/yield", "/pages", "/what-if", "/monitoring")),
@@ -197,7 +196,10 @@ def test_a_run_of_hostile_text_stays_text(page, hostile, width):
         ("/yield", {"site": HOSTILE_URLS[3], "unit": HOSTILE_TEXTS[1]}),
         ("/yield", {"run": HOSTILE_TEXTS[1]}),
     ):
+        page.set_viewport_size({"width": 390, "height": 800})  # first, as charts take a moment to shrink
         show(page, view, **{"run": hostile.name} | parameters)
+        assert_inert(page)
+        page.set_viewport_size({"width": 1280, "height": 800})
         assert_inert(page)
         seen += page.locator("main").text_content()
     assert [text for text in (*HOSTILE_TEXTS, *HOSTILE_URLS, hostile.name) if text not in seen] == []

@@ -10,8 +10,8 @@ from core.errors import RunError
 from crawlmill.cli import main
 from dashboard import wholeness
 from pipeline.tasks.phases import run_here
+from tests.commands import eventually
 from tests.dashboard.serving import ask, client_of, curate_varied
-from tests.flows.test_end_to_end import eventually
 from tests.runs import ledger, prepare, run, write_jsonl
 
 ROUTES = [

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import uuid
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,7 @@ from crawlmill.cli import main
 from flows.ablation.request import AblationRequest
 from flows.hand_off import Training
 from flows.request import Call
-from flows.services.launch import Service
-from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually
+from tests.commands import CRAWLMILL, Command, eventually
 from tests.runs import documents, words, write_jsonl
 
 TWO = "--recipe unfiltered --recipe fineweb"
@@ -69,7 +67,7 @@ def test_settings_reach_the_recipes_that_have_their_stage_and_all_get_the_first_
     assert list(request.seeds) == [5, 6]
 
 
-def test_an_interrupted_ablation_of_the_sample_resumes(prefect, sample_mirror, sample_run, tmp_path, capsys):
+def test_an_interrupted_ablation_of_the_sample_resumes(services, sample_mirror, sample_run, tmp_path, capsys):
     leaked = next(row["text"] for row in documents(sample_run) if row["language"] == "en")
     write_jsonl(tmp_path / "held.jsonl", [leaked, "Nobody has written this sentence on any of those pages."])
     quiz = [
@@ -89,16 +87,12 @@ def test_an_interrupted_ablation_of_the_sample_resumes(prefect, sample_mirror, s
     ]
     call += ["--eval", "held.jsonl", "--eval", "quiz.jsonl", "--seeds", 2, "--tokens", 3072, "--limit", 1]
     call += ["--set", "language.model=py3langid", "--set", "tokenize.vocab_size=512", "--workers", 1]
-    arms, token = tmp_path / "out/arms", {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": uuid.uuid4().hex}
-    token["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on loopback
-    with Service("Ray", "2", environment=token) as ray:
-        services = {"PREFECT_API_URL": prefect.address(), "RAY_ADDRESS": ray.address(), **token}
-        command = Command(call, tmp_path, services)
-        eventually(lambda: command.process.poll() is not None or (arms / "unfiltered/seed-1").exists())
-        command.process.send_signal(signal.SIGTERM)
-        command.finish(130)
-        assert not (tmp_path / "out/ablation.json").exists()
-        resumed = Command(call, tmp_path, services).finish()
+    arms, command = tmp_path / "out/arms", Command(call, tmp_path, services)
+    eventually(lambda: command.process.poll() is not None or (arms / "unfiltered/seed-1").exists())
+    command.process.send_signal(signal.SIGTERM)
+    command.finish(130)
+    assert not (tmp_path / "out/ablation.json").exists()
+    resumed = Command(call, tmp_path, services).finish()
 
     assert "fineweb/data is up to date" in resumed.err and "unfiltered/seed-0 is up to date" in resumed.err
     assert resumed.out == (tmp_path / "out/ablation.md").read_text()

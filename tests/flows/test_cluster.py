@@ -20,7 +20,7 @@ from pipeline.curate import curate
 from pipeline.sources.file_systems import file_system
 from pipeline.steps.cleaning import clean
 from tests.cluster import ROOT, two_nodes
-from tests.flows.test_end_to_end import CRAWLMILL, SAMPLE, Command, eventually
+from tests.commands import CRAWLMILL, SAMPLE, Command, eventually
 from tests.object_store import object_store
 from tests.runs import documents, ledger, result_bytes, run, token_rows, words, write_jsonl
 from tests.warcs import Fault, serve
@@ -153,20 +153,23 @@ def test_inputs_index_reruns_and_readers_work_on_s3(s3, tmp_path, capsys):
 
 
 def test_of_many_runs_one_gets_a_folder_on_s3(s3):
-    def contend(_):
+    def contend(path, start):
         start.wait()
         with contextlib.suppress(RunError):
             return Lease(path).__enter__()
 
-    path = storage.locate("s3://out/contended/lease.json")
-    for dead_holder in (False, True) * 3:
-        if dead_holder:
-            storage.write_json(path, {"token": "x", "expires": 0})
-        start = threading.Barrier(6)
-        with ThreadPoolExecutor(6) as pool:
-            [winner] = filter(None, pool.map(contend, range(6)))
-        winner.check()
-        winner.__exit__()
+    def race(number):
+        path = storage.locate(f"s3://out/contended-{number}/lease.json")
+        for dead_holder in (False, True):
+            if dead_holder:
+                storage.write_json(path, {"token": "x", "expires": 0})
+            with ThreadPoolExecutor(6) as pool:
+                [winner] = filter(None, pool.map(contend, [path] * 6, [threading.Barrier(6)] * 6))
+            winner.check()
+            winner.__exit__()
+
+    with ThreadPoolExecutor(3) as races:  # side by side, as the losers mostly wait between their tries
+        list(races.map(race, range(3)))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from upath import UPath
 
 from crawlmill.cli import main
 from dashboard.catalog import _runs_under
-from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually, prefect_runs
+from tests.commands import CRAWLMILL, Command, eventually, parts_of_flows
 from tests.runs import write_jsonl
 from tests.training import runs
 from tests.training.rl import echo
@@ -54,7 +54,7 @@ def test_two_rounds_resume_after_a_kill_and_raise_the_held_out_reward(prefect, c
     assert resumed.err.count("is up to date") >= 3 and len(runs.events(out / "round-1/sft", "started")) == 1
     done = {
         run["name"].rpartition("-")[0]
-        for run in prefect_runs(services, "task_runs")
+        for run in parts_of_flows(prefect, out, "task_runs")
         if run["state_type"] == "COMPLETED"
     }
     assert done == set(steps)

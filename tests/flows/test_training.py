@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import uuid
 from unittest import mock
 
 import psutil
@@ -13,9 +12,8 @@ import pytest
 import torch
 
 from crawlmill.cli import main
-from flows.services.launch import Service
 from tests.cluster import two_nodes
-from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually, prefect_runs
+from tests.commands import CRAWLMILL, Command, eventually, named_ray, parts_of_flows
 from tests.runs import run, words, write_jsonl
 from tests.training import runs
 
@@ -23,15 +21,10 @@ ENDLESS = ["--set", "pretrain.steps=100000", "--set", "pretrain.checkpoint_every
 
 
 @pytest.fixture(scope="module")
-def services(prefect):
-    token = {
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": uuid.uuid4().hex,
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    }
+def gpu_node(prefect):
     gpus = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 3}', "CUDA_VISIBLE_DEVICES": "70,71,72"}  # none is real
-    with Service("Ray", "2", environment=token | gpus) as ray:
-        yield {"PREFECT_API_URL": prefect.address(), "RAY_ADDRESS": ray.address(), **token}, ray
+    with named_ray(**gpus) as (ray, environment):
+        yield environment | {"PREFECT_API_URL": prefect.address()}, ray
 
 
 @pytest.fixture(scope="module")
@@ -78,17 +71,17 @@ def steps(out):
     return path.read_text().count("\n") if path.exists() else 0
 
 
-def test_the_last_stages_preflight_comes_before_any_training(services, start, tmp_path):
+def test_the_last_stages_preflight_comes_before_any_training(gpu_node, start, tmp_path):
     chat = {"messages": [{"role": "user", "content": words(0, 400)}, {"role": "assistant", "content": "No"}]}
     write_jsonl(tmp_path / "long.jsonl", [chat])
-    assert "long.jsonl" in start(services[0], "--sft", "long.jsonl").finish(2).err
+    assert "long.jsonl" in start(gpu_node[0], "--sft", "long.jsonl").finish(2).err
     assert not steps(tmp_path / "out")
 
 
-def test_ranks_hold_their_gpus_until_sigterm_ends_in_a_checkpoint(services, start, tmp_path):
-    command = start(services[0], "--ranks", 2, *ENDLESS)
+def test_ranks_hold_their_gpus_until_sigterm_ends_in_a_checkpoint(prefect, gpu_node, start, tmp_path):
+    command = start(gpu_node[0], "--ranks", 2, *ENDLESS)
     wait_for_step(1, command, tmp_path / "out")
-    ranks = ranks_among(psutil.Process(services[1].process.pid).children(recursive=True))
+    ranks = ranks_among(psutil.Process(gpu_node[1].process.pid).children(recursive=True))
     assert set(listening(ranks)) == {"127.0.0.1"}
     assert [rank.environ()["CUDA_VISIBLE_DEVICES"].count("7") for rank in ranks] == [2, 2]
     command.process.send_signal(signal.SIGTERM)
@@ -96,10 +89,8 @@ def test_ranks_hold_their_gpus_until_sigterm_ends_in_a_checkpoint(services, star
     [state] = (tmp_path / "out/pretrain/checkpoints").glob("*/checkpoint.json")
     assert json.loads(state.read_text())["step"] == steps(tmp_path / "out")
     assert not psutil.wait_procs(ranks, timeout=60)[1]
-    names = eventually(
-        lambda: {task["name"].split("-")[0] for task in prefect_runs(services[0], "task_runs")}
-    )
-    assert {"preflight", "pretrain"} <= names
+    tasks = eventually(lambda: parts_of_flows(prefect, tmp_path / "out", "task_runs"))
+    assert {"preflight", "pretrain"} <= {task["name"].split("-")[0] for task in tasks}
 
 
 def test_two_nodes_give_one_nodes_result_though_one_is_lost_and_replaced(cluster, start, tmp_path):

@@ -71,7 +71,9 @@ def job_for(
     judge=None,
     **changes,
 ):
-    settings = load_settings(stage, None, (PRETRAIN if stage == "pretrain" else {}) | changes)
+    """On the made-up `CPU` it tunes only if asked, as each new shape would cost a second or more."""
+    usual = {"tune": hardware is not CPU} | (PRETRAIN if stage == "pretrain" else {})
+    settings = load_settings(stage, None, usual | changes)
     return preflight(
         Request(stage, settings, str(data), str(out), base, ranks, True, yes, reward and str(reward), judge),
         hardware,

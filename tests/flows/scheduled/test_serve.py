@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 import flows  # noqa: F401  (turns off the usage reports of the `prefect` command too)
+from tests.commands import CRAWLMILL, Command, eventually
 from tests.flows.scheduled.helpers import FIRST, SECOND, SECRET, publish, write_config
-from tests.flows.test_end_to_end import CRAWLMILL, Command, eventually
 from tests.runs import ledger
 from tests.warcs import Fault, serve
 

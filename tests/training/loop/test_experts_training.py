@@ -155,7 +155,7 @@ def test_sft_goes_on_balancing_a_saved_mixture_and_dpo_keeps_its_biases(tmp_path
     chats = [{"messages": chat(pair["prompt"], pair["chosen"])} for pair in PAIRS]
     for stage, rows in (("sft", chats), ("dpo", PAIRS)):
         file = write_jsonl(tmp_path / f"{stage}.jsonl", rows)
-        settings = {"steps": 4, "batch_size": 4, "lr": 2e-3, "validation_share": 0}
+        settings = {"steps": 4, "batch_size": 4, "lr": 2e-3, "validation_share": 0, "tune": True}
         runs.train_here(runs.job_for(file, tmp_path / stage, stage, base=base, **settings))
         losses, base = runs.metrics(tmp_path / stage, "loss"), tmp_path / stage
         assert losses[-1] < 0.9 * losses[0]

@@ -23,7 +23,7 @@ def data(tmp_path_factory):
 
 
 def test_it_learns_and_accounts_for_the_run(data, tmp_path):
-    job = runs.job_for(data, tmp_path, steps=60, lr=1e-2, checkpoint_every=20)
+    job = runs.job_for(data, tmp_path, steps=60, lr=1e-2, checkpoint_every=20, tune=True)
     runs.train_here(job)
     rows, [stage] = runs.metrics(tmp_path), job.finished_record().stages
     # SmallInit gives logits a variance of 2/5, which adds half of that to the loss of a uniform guess.

@@ -1,4 +1,7 @@
-"""One step of each method on SmolLM2-135M-Instruct, with OASST's preferences and GSM8K's problems."""
+"""One step of each method on SmolLM2-135M-Instruct, with OASST's preferences and GSM8K's problems.
+
+Its first layers stand for it where depth adds nothing: PPO shares its sampler and its ratio with GRPO.
+"""
 
 import gzip
 import json
@@ -6,6 +9,7 @@ import math
 import shutil
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 from tests.runs import write_jsonl
 from tests.support import shared
@@ -16,7 +20,8 @@ from training.launch.job import read_record
 from training.model.hub_config import model_fingerprint
 from training.rejection.sample import SampleRequest, sample
 
-ONE_STEP = {"steps": 1, "batch_size": 2, "validation_share": 0, "lr": 1e-5, "tune": False}
+FEW_LAYERS = 2
+ONE_STEP = {"steps": 1, "batch_size": 2, "validation_share": 0, "lr": 1e-5}
 
 
 def shortest(name, folder, count):
@@ -24,8 +29,8 @@ def shortest(name, folder, count):
         return write_jsonl(folder / f"{name}.jsonl", map(json.loads, sorted(lines, key=len)[:count]))
 
 
-def one_step(data, out, stage, **changes):
-    runs.train_here(job := runs.job_for(data, out, stage, base=smol_folder(), **ONE_STEP | changes))
+def one_step(data, out, stage, base=None, **changes):
+    runs.train_here(job := runs.job_for(data, out, stage, base=base or smol_folder(), **ONE_STEP | changes))
     shutil.rmtree(out / "checkpoints")
     (step,) = runs.metrics(out)
     assert step["grad_norm"] > 0 and read_record(out).stages[-1].model_fingerprint != model_fingerprint(
@@ -35,10 +40,23 @@ def one_step(data, out, stage, **changes):
 
 
 @pytest.fixture(scope="module")
-def rewarded(tmp_path_factory):
+def shallow(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shallow")
+    for file in smol_folder().glob("*.json"):
+        shutil.copyfile(file, folder / file.name)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": FEW_LAYERS}))
+    weights = load_file(smol_folder() / "model.safetensors")
+    kept = {k: v for k, v in weights.items() if ".layers." not in k or int(k.split(".")[2]) < FEW_LAYERS}
+    save_file(kept, folder / "model.safetensors")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def rewarded(shallow, tmp_path_factory):
     folder = tmp_path_factory.mktemp("oasst")
     pairs = shortest("oasst1_en_validation_pairs", folder, 2)
-    assert one_step(pairs, folder / "reward", "reward")["loss"] == pytest.approx(math.log(2))
+    assert one_step(pairs, folder / "reward", "reward", shallow)["loss"] == pytest.approx(math.log(2))
     return pairs, folder / "reward"
 
 
@@ -53,8 +71,10 @@ def test_rejection_sampling(rewarded, tmp_path):
     assert one_step(tmp_path / "sampled/chats.jsonl", tmp_path / "sft", "sft")["loss"] < 3
 
 
-def test_ppo(rewarded, tmp_path):
-    step = one_step(rewarded[0], tmp_path, "ppo", reward=rewarded[1], answer_tokens=12, temperature=0.7)
+def test_ppo(shallow, rewarded, tmp_path):
+    step = one_step(
+        rewarded[0], tmp_path, "ppo", shallow, reward=rewarded[1], answer_tokens=12, temperature=0.7
+    )
     assert step["ratio_gap"] < 1e-3 and abs(step["kl"]) < 1e-6 and step["value_loss"] > 0
 
 

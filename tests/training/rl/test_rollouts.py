@@ -38,7 +38,9 @@ def judged(folder, judge, stage="grpo", **changes):
 def test_the_ratio_is_1_only_while_the_sampler_is_fresh(tmp_path, stage, lags):
     """Fault 18. At the second temperature, the head's padding rows would take a tenth of the chance."""
     for temperature in (0.5, 20):
-        job = echo.job(tmp_path, stage, str(temperature), temperature=temperature, **METHODS[stage])
+        job = echo.job(
+            tmp_path, stage, str(temperature), temperature=temperature, tune=True, **METHODS[stage]
+        )
         trained(job)
         gaps = runs.metrics(job.out, "ratio_gap")
 

@@ -26,6 +26,7 @@ from training.tuning.autotuner.contest import Referee
 from training.tuning.autotuner.workload import Workload
 from training.tuning.before_training import tuned
 
+job_for = partial(runs.job_for, tune=True)
 TUNING = "Proving and timing the kernels at this model's shapes."
 
 
@@ -74,9 +75,9 @@ def tune(job, world=None):
 
 
 def test_a_run_with_a_wrong_default_equals_an_untuned_one_with_the_right_default(data, tmp_path):
-    runs.train_here(runs.job_for(data, tmp_path / "plain", steps=2, tune=False))
+    runs.train_here(job_for(data, tmp_path / "plain", steps=2, tune=False))
     with with_wrong_default():
-        said = runs.train_here(runs.job_for(data, tmp_path / "out", steps=2))
+        said = runs.train_here(job_for(data, tmp_path / "out", steps=2))
         assert swiglu.order[0] is WRONG
     torch.testing.assert_close(
         runs.weights(tmp_path / "out"), runs.weights(tmp_path / "plain"), rtol=0, atol=0
@@ -92,14 +93,14 @@ def test_tuning_leaves_the_random_state_alone_and_outlives_the_isolator(data, tm
     monkeypatch.setattr(tuner, "isolate", mock.Mock(side_effect=KeyError("lost")))
     state = torch.get_rng_state()
     with with_wrong_default(Variant("noisy", lambda gate, up: gate * torch.rand_like(up))):
-        said, _, orders = tune(runs.job_for(data, tmp_path / "out"))
+        said, _, orders = tune(job_for(data, tmp_path / "out"))
     assert "The isolator failed" in said[-1] and orders["swiglu"] == ["library", "reference"]
     assert torch.equal(state, torch.get_rng_state())
 
 
 def test_the_cache_serves_only_the_same_shapes_type_and_versions(data, tmp_path, one_op, monkeypatch):
     def tunes(name, **changes):
-        return TUNING in tune(runs.job_for(data, tmp_path / name, **changes))[0]
+        return TUNING in tune(job_for(data, tmp_path / name, **changes))[0]
 
     assert tunes("a") and not tunes("b", lr=1e-3, seed=1)
     assert tunes("c", batch_tokens=64) and tunes("d", precision="bf16")
@@ -110,14 +111,14 @@ def test_the_cache_serves_only_the_same_shapes_type_and_versions(data, tmp_path,
 
 
 def test_a_resumed_run_keeps_its_choices_without_the_cache(data, tmp_path, folder, one_op):
-    job, hold = runs.job_for(data, tmp_path / "out"), Referee.hold
+    job, hold = job_for(data, tmp_path / "out"), Referee.hold
     unusual = {"order": ["reference", "library"]}
     with mock.patch.object(Referee, "hold", lambda *given: hold(*given).model_copy(update=unusual)):
         tune(job)
     shutil.rmtree(folder)
     said, _, orders = tune(job)
     assert said == [] and orders["swiglu"] == unusual["order"]
-    said, _, orders = tune(runs.job_for(data, job.out, micro_batch_tokens=32))
+    said, _, orders = tune(job_for(data, job.out, micro_batch_tokens=32))
     assert "differ from the last attempt's" in said[1] and orders["swiglu"] == ["library", "reference"]
 
 
@@ -131,7 +132,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_cache_and_record_are_rebuilt_with_a_word(data, tmp_path, folder, one_op, damage):
-    tune(job := runs.job_for(data, tmp_path / "out"))
+    tune(job := job_for(data, tmp_path / "out"))
     files = [job.out / "kernels.json", *folder.iterdir()]
     for file in files:
         file.write_text(damage(file.read_text()))
@@ -140,7 +141,7 @@ def test_a_damaged_cache_and_record_are_rebuilt_with_a_word(data, tmp_path, fold
 
 
 def test_a_newer_versions_record_is_refused_and_kept(data, tmp_path, one_op):
-    tune(job := runs.job_for(data, tmp_path / "out"))
+    tune(job := job_for(data, tmp_path / "out"))
     record = job.out / "kernels.json"
     record.write_text(newer := json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
     with pytest.raises(UsageError, match="newer crawlmill"):
@@ -149,11 +150,11 @@ def test_a_newer_versions_record_is_refused_and_kept(data, tmp_path, one_op):
 
 
 def test_another_shapes_file_is_foreign(data, tmp_path, folder, one_op):
-    tune(runs.job_for(data, tmp_path / "a"))
+    tune(job_for(data, tmp_path / "a"))
     [ours] = folder.iterdir()
-    tune(runs.job_for(data, tmp_path / "b", batch_tokens=64))
+    tune(job_for(data, tmp_path / "b", batch_tokens=64))
     next(file for file in folder.iterdir() if file != ours).replace(ours)
-    assert "damaged or foreign" in tune(runs.job_for(data, tmp_path / "c"))[0][0]
+    assert "damaged or foreign" in tune(job_for(data, tmp_path / "c"))[0][0]
 
 
 def test_of_two_runs_that_tune_at_once_the_first_to_finish_decides(data, tmp_path, one_op):
@@ -161,27 +162,27 @@ def test_of_two_runs_that_tune_at_once_the_first_to_finish_decides(data, tmp_pat
 
     def overtaken(*given):
         with mock.patch.object(Referee, "hold", hold):
-            tune(runs.job_for(data, tmp_path / "quick"))
+            tune(job_for(data, tmp_path / "quick"))
         return hold(*given).model_copy(update={"order": ["reference", "library"]})
 
     with mock.patch.object(Referee, "hold", overtaken):
-        assert tune(runs.job_for(data, tmp_path / "slow"))[2]["swiglu"] == ["library", "reference"]
+        assert tune(job_for(data, tmp_path / "slow"))[2]["swiglu"] == ["library", "reference"]
 
 
 def test_a_passing_failure_is_not_cached(data, tmp_path, one_op):
     run = mock.Mock(side_effect=MemoryError())
     with with_wrong_default(Variant("hungry", run)):
-        assert "hungry" not in tune(runs.job_for(data, tmp_path / "a"))[2]["swiglu"]
+        assert "hungry" not in tune(job_for(data, tmp_path / "a"))[2]["swiglu"]
         run.side_effect = swiglu.reference.run
-        assert tune(runs.job_for(data, tmp_path / "b"))[2]["swiglu"][0] == "hungry"
+        assert tune(job_for(data, tmp_path / "b"))[2]["swiglu"][0] == "hungry"
 
 
 def test_an_unwritable_cache_and_an_idle_fp8_are_said_once(data, tmp_path, folder):
     folder.touch()
-    said, *_ = tune(runs.job_for(data, tmp_path / "out", fp8=True))
+    said, *_ = tune(job_for(data, tmp_path / "out", fp8=True))
     assert sum("cannot be written" in line for line in said) == 1
     assert said[-1].startswith("fp8=true has no effect: FP8 needs a GPU")
-    said, *_ = tune(runs.job_for(data, tmp_path / "out", fp8=True, tune=False))
+    said, *_ = tune(job_for(data, tmp_path / "out", fp8=True, tune=False))
     assert "no effect with tune=false" in said[0] and not (tmp_path / "out/kernels.json").exists()
 
 
@@ -193,7 +194,7 @@ def tune_with_a_bad_second_device(world, job, folder):
 
 
 def test_what_one_rank_rejects_no_rank_runs(data, tmp_path, folder):
-    job = runs.job_for(data, tmp_path / "out", ranks=2)
+    job = job_for(data, tmp_path / "out", ranks=2)
     (said, first), (unsaid, second) = runs.on_ranks(2, tune_with_a_bad_second_device, job, folder)
     assert first == second and first["swiglu"] == ["library", "reference"]
     assert unsaid == [] and Path(said[-1].split()[-1]).is_file()  # the second rank's script
@@ -204,7 +205,7 @@ def test_a_recomputed_block_is_proven_with_the_variants_that_have_won(data, tmp_
     saves_more = Variant("saves_more", lambda gate, up: 1.01 * swiglu.reference.run(gate, up))
     monkeypatch.setattr(tuner, "isolate", mock.Mock(return_value=""))
     with with_wrong_default(saves_more):
-        _, job, _ = tune(runs.job_for(data, tmp_path / "out", compile=True, activation_checkpointing=True))
+        _, job, _ = tune(job_for(data, tmp_path / "out", compile=True, activation_checkpointing=True))
     assert job.settings.compile
 
 
@@ -225,7 +226,7 @@ def test_a_block_that_compiles_wrongly_or_not_at_all_runs_eagerly(
     monkeypatch.setattr(Workload, "calls", lambda _: {})
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     monkeypatch.setattr(tuner, "isolate", lambda case, *_: f"Isolated {case.op.name}.")
-    said, job, _ = tune(runs.job_for(data, tmp_path / "out", compile=True, mask="causal", **changes))
+    said, job, _ = tune(job_for(data, tmp_path / "out", compile=True, mask="causal", **changes))
     [block] = read_kernels(job.out / "kernels.json").ops.values()
     assert block.entries["compiled"].verdict == verdict and job.settings.compile == (verdict == "proven")
     assert ("compile=false" in said[-1]) == (verdict != "proven")
@@ -237,7 +238,7 @@ def test_a_block_that_compiles_wrongly_or_not_at_all_runs_eagerly(
 def test_a_gpu_proves_every_variant_that_suits_it_and_the_compiled_block(data, tmp_path):
     from training.launch.hardware import Hardware
 
-    job = runs.job_for(data, tmp_path / "out", hardware=Hardware.detect(), fp8=True)
+    job = job_for(data, tmp_path / "out", hardware=Hardware.detect(), fp8=True)
     with runs.alone("cuda") as world:
         _, given, _ = tune(job, world)
     contests = read_kernels(job.out / "kernels.json").ops.values()
