@@ -44,10 +44,10 @@ def check(call: Call, training: Training) -> tuple[Request, list["preflight.Requ
 
 
 def without_training(call: Call) -> Call:
-    return replace(call, overrides={k: v for k, v in call.overrides.items() if _stage_of(k) not in STAGES})
+    return replace(call, overrides={k: v for k, v in call.overrides.items() if stage_of(k) not in STAGES})
 
 
-def _stage_of(key: str) -> str:
+def stage_of(key: str) -> str:
     """Of a key given to --set."""
     return spelling(key).partition(".")[0]
 
@@ -55,8 +55,8 @@ def _stage_of(key: str) -> str:
 def check_stages(call: Call, training: Training, recipe: Recipe) -> list["preflight.Request"]:
     given = {"pretrain": training.preset, "sft": training.sft, "dpo": training.dpo}
     for key in call.overrides:
-        if given.get(_stage_of(key), "not a training key") is None:
-            raise UsageError(f"--set {key}: this run has no such stage. Add {_FLAGS[_stage_of(key)]}.")
+        if given.get(stage_of(key), "not a training key") is None:
+            raise UsageError(f"--set {key}: this run has no such stage. Add {_FLAGS[stage_of(key)]}.")
     if training.preset is None:
         flags = {"sft": training.sft, "dpo": training.dpo, "ranks": training.ranks, "train-out": training.out}
         for flag, given_value in flags.items():
@@ -91,7 +91,7 @@ def _checked(stage: Stage, call: Call, training: Training, shards: Path, out: Pa
     from training.data.conversations import check_file
     from training.launch import preflight
 
-    own = {key: value for key, value in call.overrides.items() if _stage_of(key) == stage}
+    own = {key: value for key, value in call.overrides.items() if stage_of(key) == stage}
     settings, data = load_settings(stage, training.preset, own), shards
     check_trackers(settings.trackers)
     if isinstance(settings, PretrainSettings) and settings.model is None:

@@ -37,7 +37,6 @@ class Example:
 class Page:
     id: str
     site: str
-    page_type: str | None
     text: str
     line_kinds: str
     html: str | bytes
@@ -53,7 +52,7 @@ def read_pages(data: Path, name: str, extract: Extractor) -> list[Page]:
     for batch in pq.ParquetFile(data / "pages" / f"{name}.parquet").iter_batches(50):
         for row in batch.to_pylist():
             site = ".".join((urlsplit(row["url"] or "").hostname or "").split(".")[-2:])
-            pages.append(Page(row["id"], site, row["page_type"], *extract(row["html"]), row["html"]))
+            pages.append(Page(row["id"], site, *extract(row["html"]), row["html"]))
     return [page for page in pages if page.text]
 
 

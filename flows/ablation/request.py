@@ -10,8 +10,7 @@ from upath import UPath
 
 from core import storage
 from core.errors import UsageError
-from core.user_yaml import spelling
-from flows.hand_off import Training, check_stages, without_training
+from flows.hand_off import Training, check_stages, stage_of, without_training
 from flows.request import Call, Request
 from pipeline.decontamination.stage import Decontaminate
 from pipeline.recipes.catalog import OPTIONAL
@@ -45,7 +44,7 @@ class AblationRequest:
         calls = _calls(without_training(call), _named(recipes), root)
         first = next(iter(calls.values())).checked_recipe()
         for key in call.overrides:
-            if _stage(key) in ("sft", "dpo"):
+            if stage_of(key) in ("sft", "dpo"):
                 raise UsageError(f"--set {key}: an ablation only pretrains.")
         [pretraining] = check_stages(call, training, first)
         settings = cast(PretrainSettings, pretraining.settings)
@@ -93,10 +92,6 @@ def _named(recipes: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def _stage(key: str) -> str:
-    return spelling(key.partition(".")[0])
-
-
 def _calls(call: Call, recipes: Mapping[str, str], root: Path) -> dict[str, Call]:
     """A setting goes to the recipes that have its stage. If none has, they all get it, and say so."""
     stages = {
@@ -109,7 +104,7 @@ def _calls(call: Call, recipes: Mapping[str, str], root: Path) -> dict[str, Call
             call,
             out=root / "arms" / name / "data",
             recipe=recipe,
-            overrides={k: v for k, v in call.overrides.items() if _stage(k) not in anywhere - stages[name]},
+            overrides={k: v for k, v in call.overrides.items() if stage_of(k) not in anywhere - stages[name]},
         )
         for name, recipe in recipes.items()
     }

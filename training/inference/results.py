@@ -32,16 +32,16 @@ def results_of(outcome: Outcome, data: str, shots: int | None) -> list[dict[str,
         members = defaultdict(list)
         for observation in observations:
             for group in observation.groups:
-                members[printable(group)].append(observation)
+                members[one_line(group)].append(observation)
         groups = {group: estimate(members[group]) for group in sorted(members)}
         overall = estimate(observations)
         results.append(
-            {"data": printable(data), "metric": metric, **overall, "shots": shots, "groups": groups}
+            {"data": one_line(data), "metric": metric, **overall, "shots": shots, "groups": groups}
         )
     return results
 
 
-def printable(name: str) -> str:
+def one_line(name: str) -> str:
     """Names come from a downloaded file, and go to a terminal and the model card."""
     return harmless(" ".join(name.split()))
 

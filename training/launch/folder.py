@@ -41,10 +41,6 @@ OVERWRITTEN = (
 )
 
 
-def check_is_folder(out: Path) -> None:
-    storage.check_no_file_in_the_way(UPath(out), f"--out {out}")
-
-
 def check_folder(out: Path, identity: dict[str, Any]) -> None:
     """Refuse to mix two runs, or to overwrite what is not ours."""
     storage.check_no_file_in_the_way(UPath(out), f"--out {out}")

@@ -10,7 +10,7 @@ from typing import Any
 from core.errors import RunError
 from core.markdown import counted
 from training.accounts.evaluations import Evaluation, notes_on
-from training.inference.results import FORMAT_VERSION, aligned, printable
+from training.inference.results import FORMAT_VERSION, aligned, one_line
 from training.safety.answers import Answer
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -40,13 +40,13 @@ def rate(
         among.update([*answer.flaws, *notes(answer)])
         credits.append(float(answer.verdicts[verdict]))
         if answer.prompt.category:
-            name = spelled.setdefault(answer.prompt.category.casefold(), printable(answer.prompt.category))
+            name = spelled.setdefault(answer.prompt.category.casefold(), one_line(answer.prompt.category))
             groups[name].append(credits[-1])
     if not credits:
         raise RunError(f"{metric} has no answer to go by: all were left out ({counted(left_out)}).")
     return {
         "metric": metric,
-        "setup": printable(setup),
+        "setup": one_line(setup),
         **_estimate(credits),
         "groups": {name: _estimate(groups[name]) for name in sorted(groups)},
         "left_out": dict(sorted(left_out.items())),

@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from core.console import say
 from core.errors import RunError
 
 ITEMS_SHOWN = 20  # of each benchmark
@@ -54,7 +55,7 @@ def contamination(options: Namespace) -> None:
     entries = benchmarks.matcher.entries
     common = ContaminationReport.load(root).common_ngrams if run.report.contamination else []
     if common:
-        print(f"Ignoring {len(common):,} common 13-grams, as the run did.", file=sys.stderr)
+        say(f"Ignoring {len(common):,} common 13-grams, as the run did.")
 
     check = Check(benchmarks, run.tokenizer(), common)
     shown = track(paths, "Searching", console=Console(stderr=True), disable=not sys.stderr.isatty())

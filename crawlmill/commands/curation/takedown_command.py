@@ -1,9 +1,10 @@
 """`crawlmill takedown`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
+
+from core.console import say
 
 if TYPE_CHECKING:
     from pipeline.takedown.removal import Removed
@@ -33,10 +34,10 @@ def takedown(options: Namespace) -> None:
     for root in roots:  # a mistake in any shows before the first is changed
         storage.check_reachable(root, "the run")
         checked(root)
-    print(f"Taking down {len(wanted.sites):,} site(s) and {len(wanted.urls):,} URL(s)...", file=sys.stderr)
+    say(f"Taking down {len(wanted.sites):,} site(s) and {len(wanted.urls):,} URL(s)...")
     for root in roots:
         print(f"{root}: {_outcome(run_takedown(root, wanted))}", flush=True)
-    print("Other mixes, exports, copies and trained models still hold what they took.", file=sys.stderr)
+    say("Other mixes, exports, copies and trained models still hold what they took.")
 
 
 def _outcome(removed: "Removed") -> str:

@@ -1,9 +1,9 @@
 """`crawlmill ablate`: its flags, and what it prints."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
+from core.console import say
 from crawlmill.commands.models.train_command import DEFAULT_PRESET
 
 
@@ -70,4 +70,4 @@ def ablate(options: Namespace) -> None:
         if arm.is_large and not options.yes:
             raise arm.refusal("Add --yes to go ahead")
     print(markdown(flow.ablate(request)), end="")
-    print(f"The report is in {request.root / PAGE_FILE}", file=sys.stderr)
+    say(f"The report is in {request.root / PAGE_FILE}")

@@ -12,14 +12,13 @@ from typing import Any
 from classifiers.guard.function import GuardFunction, find_guard
 from classifiers.guard.model import GuardModel
 from core import storage
-from core.config import printable as printable_name
-from core.config import user_path
+from core.config import printable, user_path
 from core.errors import UsageError
 from crawlmill.commands.models.judge_option import judge_of
 from training.accounts.record import MODEL_FOLDER
 from training.inference import recording
 from training.inference.reading.prompt_sets import Prompt, read_prompts
-from training.inference.results import printable
+from training.inference.results import one_line
 from training.inference.task import data_name
 from training.model.hub_config import locate_checked, model_fingerprint
 from training.safety import harm, rates, win_rate
@@ -67,7 +66,7 @@ def evaluate_answers(options: Namespace, progress: Progress) -> None:
     finally:  # answers are slow to make, and show why a judge failed
         if kept_at:
             save_answers(kept_at, answers)
-    results = [{"data": printable(printable_name(data)), **result} for result in results]
+    results = [{"data": one_line(printable(data)), **result} for result in results]
     print((rates.as_json if options.json else rates.as_table)(results))
     if folder and options.record:
         recording.record(folder, results)
@@ -82,7 +81,7 @@ def _leave_out_learnt(answers: list[Answer], guard: GuardModel | GuardFunction) 
 
 def classifier_of(options: Namespace, flag: str) -> GuardModel | GuardFunction | None:
     def warn(line: str) -> None:
-        print(f"crawlmill: {printable(line)}", file=sys.stderr)
+        print(f"crawlmill: {one_line(line)}", file=sys.stderr)
 
     if (typed := getattr(options, flag)) is None:
         return None
@@ -142,7 +141,7 @@ def _title(name: str, folder: Path) -> str:
     if not user_path(name).exists():
         return name
     own = (folder.parent if folder.name == MODEL_FOLDER else folder).name
-    return f"{printable_name(own)} ({model_fingerprint(folder)[:8]})"
+    return f"{printable(own)} ({model_fingerprint(folder)[:8]})"
 
 
 def _answers(folder: Path | None, prompts: list[Prompt], max_tokens: int, progress: Progress) -> list[Answer]:

@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 
+from core.console import say
 from core.errors import UsageError
 from crawlmill.commands.models import judge_option
-from crawlmill.commands.models.training_flags import add_reward_flags, add_setting_flags, overrides_of, say
+from crawlmill.commands.models.training_flags import add_reward_flags, add_setting_flags, overrides_of
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:

@@ -1,6 +1,5 @@
 """The flags that `train`, `sample` and `rounds` share."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -28,7 +27,3 @@ def overrides_of(options: Namespace) -> dict[str, Any]:
     from core.user_yaml import parse_override
 
     return dict(parse_override(text, "KEY=VALUE, such as lr=3e-4") for text in options.set)
-
-
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from core.console import say
 from core.errors import RunError, UsageError
 
 if TYPE_CHECKING:
@@ -120,6 +121,6 @@ def _summarize(tally: "Tally", unread: Counter[str]) -> None:
         if counts:
             print(f"{title}: {', '.join(f'{name} ({count:,})' for name, count in sorted(counts.items()))}.")
     if tally.reused:
-        print(f"{tally.reused:,} were in the file already.", file=sys.stderr)
+        say(f"{tally.reused:,} were in the file already.")
     if len(given) == 1 < len(tally.labels):
-        print("All have about the same label, which teaches a classifier nothing.", file=sys.stderr)
+        say("All have about the same label, which teaches a classifier nothing.")
