@@ -1,9 +1,10 @@
 """One page's bytes in, its main text out."""
 
+from codecs import BOM_UTF8
 from typing import Literal
 
 from pydantic import Field
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_encoding, html_to_unicode
 
 from core.config import Settings
 from pipeline.extraction.parsing.document import parse
@@ -45,8 +46,11 @@ class PageLimitError(Exception):
 
 
 def to_utf8(html: bytes | str, content_type: str | None = None, url: str | None = None) -> bytes:
+    """Stray bytes in a UTF-8 page stay: the parser replaces them, in the little that is left to it."""
+    if isinstance(html, bytes) and html_encoding(content_type, html, url=url) == "utf-8":
+        return html.removeprefix(BOM_UTF8)
     text = html if isinstance(html, str) else html_to_unicode(content_type, html, url=url)[1]
-    return text.encode(errors="replace")
+    return text.encode(errors="replace").removeprefix(BOM_UTF8)
 
 
 def admit(page: bytes, limits: PageLimits) -> SlimPage:

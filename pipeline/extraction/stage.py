@@ -6,7 +6,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.errors import UsageError
 from core.extras import require
 from core.models import ModelFile
 from pipeline.extraction.page import ExtractSettings, PageLimitError, admit, main_text, to_utf8
@@ -20,6 +19,7 @@ class Extract(Stage[ExtractSettings]):
     """Pages are reduced to their main text, and PDF files to all of theirs. Ready texts pass unchanged."""
 
     name = "extract"
+    version = 2
     settings_type = ExtractSettings
     reasons = (
         Reason("too_large", "the page is too large to parse", setting="max_bytes"),
@@ -41,11 +41,7 @@ class Extract(Stage[ExtractSettings]):
         if settings.engine == "crawlmill":
             self.files.append(ModelFile.at(BUNDLED, "crawlmill block scorer"))
             return
-        if util.find_spec("trafilatura") is None:
-            raise UsageError(
-                "extract.engine: trafilatura is not installed. "
-                "Run `pip install trafilatura`, or set extract.engine=crawlmill."
-            )
+        require("trafilatura", "extract.engine=trafilatura")
         self.files.append(_release_of("trafilatura", "__init__.py"))
 
     def expect_pdfs(self) -> None:
@@ -82,7 +78,9 @@ class Extract(Stage[ExtractSettings]):
             return "", None, str(error)
         import trafilatura
 
-        text = trafilatura.extract(page.decode(), url=url, include_comments=False, deduplicate=False)
+        text = trafilatura.extract(
+            page.decode(errors="replace"), url=url, include_comments=False, deduplicate=False
+        )
         return text or "", None, None
 
 

@@ -8,11 +8,8 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 from pipeline.extraction.parsing import nodes as n
 from pipeline.extraction.parsing.blocks import lay_out
 from pipeline.extraction.parsing.formulas import rewrite_formulas
-from pipeline.extraction.parsing.hints import HINT
 from pipeline.extraction.parsing.slimming import SlimPage
-
-_VEIL_SHARE, _VEIL_LETTERS, _VEIL_BREAKS = 0.7, 1000, 10
-_PANEL_LETTERS = 40
+from pipeline.extraction.parsing.unhiding import unhide_content
 
 
 @dataclass(frozen=True)
@@ -37,8 +34,8 @@ def parse(page: SlimPage) -> Document:
     if page.may_have_formulas:
         rewrite_formulas(tree)
     markup = np.frombuffer(((tree.body and tree.body.html) or "<body></body>").encode(), np.uint8)
-    nodes, class_words = n.flatten(markup)
-    _unhide_content(nodes)
+    nodes, class_words = n.flatten(markup, page.spellings)
+    unhide_content(nodes)
     blocks, text = lay_out(markup, nodes, n.NEVER_TEXT | n.HIDDEN)
     return Document(nodes, class_words, blocks, text, *_read_head(tree))
 
@@ -54,13 +51,3 @@ def _read_head(tree: LexborHTMLParser) -> tuple[str, str, str]:
                 (values.get("property") or values.get("name") or "").lower(), values["content"] or ""
             )
     return found.get("<title>", ""), found.get("description", ""), found.get("og:type", "").lower()
-
-
-def _unhide_content(nodes: np.ndarray) -> None:
-    """Show what a reader gets to see: folded panels, and a whole page that waits for a script or a dialog."""
-    flags, hints, letters, breaks = (nodes[field] for field in ("flags", "hints", "letters", "breaks"))
-    hidden = np.flatnonzero(flags & n.HIDDEN)
-    is_panel = (hints[hidden] | hints[nodes["parent"][hidden]]) & HINT["folded"] > 0
-    is_panel &= (breaks[hidden] > 0) | (letters[hidden] >= _PANEL_LETTERS)
-    is_page = letters[hidden] >= max(_VEIL_SHARE * letters[0], _VEIL_LETTERS)
-    flags[hidden[is_panel | (is_page & (breaks[hidden] >= _VEIL_BREAKS))]] &= ~n.HIDDEN

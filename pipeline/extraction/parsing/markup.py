@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.extraction.compiled import kernel_part
+from pipeline.extraction.memory import find as find  # the other parsers take it from here
 
 # Traits of a tag.
 BLOCK = 1  # starts a new line
@@ -96,16 +97,6 @@ def look_up(table: np.ndarray, name: int) -> int:
     while table[slot, 0] and table[slot, 0] != name:
         slot = (slot + 1) & (len(table) - 1)
     return table[slot, 1]
-
-
-@kernel_part
-def find(data: np.ndarray, at: int, byte: int) -> int:
-    """The byte's next position, or the end of the data."""
-    rest = data[at:]
-    for offset in range(len(rest)):
-        if rest[offset] == byte:
-            return at + offset
-    return len(data)
 
 
 @kernel_part

@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.extraction.compiled import Record, kernel, kernel_part, widen
 from pipeline.extraction.parsing import hints
 from pipeline.extraction.parsing import markup as m
+from pipeline.extraction.parsing import spellings as s
 from pipeline.extraction.parsing.hints import CLASS_TABLE, WORD_TABLE
 from pipeline.extraction.parsing.markup import TAG, TAG_TABLE, TRAITS
 
@@ -56,11 +57,13 @@ _MAX_WORDS = 24  # of one element; more are utility classes
 _MAX_NUMBER = 99_999
 
 
-def flatten(markup: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def flatten(
+    markup: np.ndarray, spellings: np.ndarray = np.zeros(0, np.uint8)
+) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of a serialised body, and the hashes of their class words."""
     nodes = np.empty(2 * np.count_nonzero(markup == m.LESS) + 1, NODE)
-    words = np.empty(len(markup) // 2 + 1, np.uint32)
-    node_count, word_count = _scan(markup, nodes, words)
+    words = np.empty(_MAX_WORDS * (len(nodes) // 2 + 1), np.uint32)
+    node_count, word_count = _scan(markup, spellings, np.zeros((s.SLOTS, 2), np.int32), nodes, words)
     return nodes[:node_count], words[:word_count]
 
 
@@ -155,8 +158,18 @@ def _read_attributes(data: np.ndarray, at: int, node: Record, words: np.ndarray)
     return at
 
 
+@kernel_part
+def _copy_attributes(twin: Record, node: Record, words: np.ndarray) -> None:
+    node.flags, node.hints, node.style, node.number = twin.flags, twin.hints, twin.style, twin.number
+    node.stop = node.start + twin.stop - twin.start
+    for offset in range(twin.stop - twin.start):
+        words[node.start + offset] = words[twin.start + offset]
+
+
 @kernel
-def _scan(data: np.ndarray, nodes: np.ndarray, words: np.ndarray) -> tuple[int, int]:
+def _scan(
+    data: np.ndarray, spellings: np.ndarray, recent: np.ndarray, nodes: np.ndarray, words: np.ndarray
+) -> tuple[int, int]:
     at = count = word_count = 0
     current = -1
     while at < len(data):
@@ -177,7 +190,17 @@ def _scan(data: np.ndarray, nodes: np.ndarray, words: np.ndarray) -> tuple[int, 
             node.start = node.stop = word_count
             if node.tag == m.OTHER:
                 _read_words(data, at + 1, stop, node, words)
-            at = _read_attributes(data, stop, node, words)
+            attribute, first, last, at = m.read_attribute(data, stop)
+            if attribute == s.REFERENCE:
+                place, at = s.read_reference(data[first:last]), at + 1
+                slot = recent[place & (s.SLOTS - 1)]
+                if slot[0] == place:
+                    _copy_attributes(nodes[slot[1]], node, words)
+                else:
+                    _read_attributes(spellings, place, node, words)
+                    slot[0], slot[1] = place, count
+            elif attribute >= 0:
+                at = _read_attributes(data, stop, node, words)
             word_count = node.stop
             if TRAITS[node.tag] & m.UNSEEN:
                 node.flags |= NEVER_TEXT

@@ -9,14 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.extraction.compiled import kernel, kernel_part
+from pipeline.extraction.memory import write
 from pipeline.extraction.parsing import markup as m
+from pipeline.extraction.parsing import spellings as s
+from pipeline.extraction.parsing.markup import TAG, TAG_TABLE, TRAITS
 
 _DROPPED, _VERBATIM, _ESCAPABLE, _UNUSED, _FORMULA_PART = range(1, 6)
 _ROLES = m.name_table(
     dict.fromkeys(("script", "style", "iframe", "noembed", "noframes"), _DROPPED)
     | dict.fromkeys(("xmp", "plaintext"), _VERBATIM)
     | dict.fromkeys(("title", "textarea"), _ESCAPABLE)
-    | dict.fromkeys(("link", "source", "path"), _UNUSED)
+    | dict.fromkeys(("link", "source"), _UNUSED)
+    | dict.fromkeys(("path", "g", "use", "circle", "rect", "polygon", "defs", "stop"), _UNUSED)  # of SVG
     | dict.fromkeys(("math", "annotation", "mfenced", "mjx-container"), _FORMULA_PART)
 )
 _EVERYWHERE, _ON_META, _ON_FORMULA, _LINK = 1, 2, 4, 8
@@ -44,38 +48,30 @@ _LESS, _AMPERSAND, _HREF, _PAGE_HREF, _PRE, _END_PRE, _TEX, _END_TEX, _SELF_CLOS
         b" /",
     )
 )
-# Four bytes of "math", "latex", "equation", "codecogs" and the like, as one number each.
-_FORMULA_SIGNS = tuple(
-    int.from_bytes(sign) for sign in (b"math", b"atex", b"quat", b"rmul", b"ecog", b"etex", b'"tex')
-)
-_QUESTION, _HASH, _AND, _BACKSLASH = b"?#&\\"
+_QUESTION, _HASH, _AND, _RETURN = b"?#&\r"
+_PRE_TAG, _LISTING_TAG, _BODY_TAG = TAG["pre"], TAG["listing"], TAG["body"]
 
 
 class SlimPage(NamedTuple):
     markup: bytes
+    spellings: np.ndarray
     may_have_formulas: bool
     attribute_pairs: int  # what a parser of the whole page compares to find repeated attributes
 
 
 def slim(page: bytes) -> SlimPage:
     out = np.empty(5 * len(page) + 32, np.uint8)  # memory is only taken as it is written
-    size, may_have_formulas, attribute_pairs = _slim(np.frombuffer(page, np.uint8), out)
-    return SlimPage(out[:size].tobytes(), may_have_formulas, attribute_pairs)
-
-
-@kernel_part
-def _write(out: np.ndarray, size: int, part: np.ndarray) -> int:
-    target = out[size:]
-    for offset in range(len(part)):
-        target[offset] = part[offset]
-    return size + len(part)
+    spellings, recent = np.empty(2 * len(page) + 32, np.uint8), np.zeros((s.SLOTS, 2), np.int64)
+    spellings[0] = m.GREATER
+    size, spelt, may_have_formulas, pairs = _slim(np.frombuffer(page, np.uint8), out, spellings, recent)
+    return SlimPage(out[:size].tobytes(), spellings[:spelt], may_have_formulas, pairs)
 
 
 @kernel_part
 def _write_escaped(out: np.ndarray, size: int, part: np.ndarray, has_entities: bool) -> int:
     for byte in part:
         if byte == m.LESS or (byte == _AND and not has_entities):
-            size = _write(out, size, _LESS if byte == m.LESS else _AMPERSAND)
+            size = write(out, size, _LESS if byte == m.LESS else _AMPERSAND)
         else:
             out[size] = byte
             size += 1
@@ -124,15 +120,6 @@ def _raw_text_end(data: np.ndarray, at: int, name: int) -> int:
 
 
 @kernel_part
-def _hints_at_formula(tag: np.ndarray) -> bool:
-    window, found = 0, False
-    for byte in tag:
-        window = (window << 8 | byte | 32) & 0xFFFFFFFF
-        found |= (byte == _BACKSLASH) | (window in _FORMULA_SIGNS)
-    return found
-
-
-@kernel_part
 def _write_attributes(
     data: np.ndarray, at: int, wanted: int, out: np.ndarray, size: int
 ) -> tuple[int, int, int, bool]:
@@ -147,20 +134,31 @@ def _write_attributes(
         name, start, stop, at = m.read_attribute(data, at)
         use = m.look_up(_ATTRIBUTES, name)
         if use == _LINK:
-            size = _write(out, size, _PAGE_HREF if stop > start and data[start] == _HASH else _HREF)
+            size = write(out, size, _PAGE_HREF if stop > start and data[start] == _HASH else _HREF)
         elif use & wanted and (stop > start or data[at - 1] != m.EQUALS):
             out[size] = m.SPACE
-            size = _write(out, size + 1, data[first:at])
+            size = write(out, size + 1, data[first:at])
         is_tex |= name == _TYPE and m.read_tag_name(data[:stop], start)[0] == _MATH
 
 
+@kernel_part
+def _is_indentation(text: np.ndarray) -> bool:
+    """Whether it is only the source's own line break between two tags."""
+    for byte in text:
+        if byte > m.SPACE:
+            return False
+    return len(text) > 0 and (text[0] == m.NEWLINE or text[0] == _RETURN)
+
+
 @kernel
-def _slim(data: np.ndarray, out: np.ndarray) -> tuple[int, bool, int]:
-    at = size = pairs = 0
-    has_formulas = False
+def _slim(
+    data: np.ndarray, out: np.ndarray, spellings: np.ndarray, recent: np.ndarray
+) -> tuple[int, int, bool, int]:
+    at = size = pairs = last_end = 0
+    spelt, has_formulas, after_block, after_block_start = 1, False, False, False
     while at < len(data):
         start = m.find(data, at, m.LESS)
-        size = _write(out, size, data[at:start])
+        size = write(out, size, data[at:start])
         if start + 2 >= len(data):
             break
         is_end = data[start + 1] == m.SLASH
@@ -168,38 +166,49 @@ def _slim(data: np.ndarray, out: np.ndarray) -> tuple[int, bool, int]:
             if is_end or data[start + 1] == m.BANG or data[start + 1] == _QUESTION:
                 at = _skip_comment(data, start)
             else:
-                at, size = start + 1, _write(out, size, _LESS)
+                at, size = start + 1, write(out, size, _LESS)
             continue
         name, named = m.read_tag_name(data, start + 1 + is_end)
-        role, before = m.look_up(_ROLES, name), size
+        role, tag = m.look_up(_ROLES, name), m.look_up(TAG_TABLE, name)
+        is_block = TRAITS[tag] & m.BLOCK != 0
+        if after_block_start or (is_block and (is_end or after_block)):  # where white space shows nothing
+            if _is_indentation(out[last_end:size]):
+                size = last_end
+            else:
+                after_block_start = False  # or each dropped tag would have this text read again
+        before = size
         wanted = _EVERYWHERE | (_ON_META if name == _META else 0)
         if name == _IMG:
             at = _write_attributes(data, named, 0, out, size)[0]
-            role = _FORMULA_PART if _hints_at_formula(data[named:at]) else 0
+            role = _FORMULA_PART if s.hints_at_formula(data[named:at]) else 0
         if role == _FORMULA_PART or name == _SCRIPT:
             wanted |= _ON_FORMULA
-        size = _write(out, size, _TEX if name == _SCRIPT else data[start:named])
+        size = bare = write(out, size, _TEX if name == _SCRIPT else data[start:named])
         at, size, attributes, is_tex = _write_attributes(data, named, wanted, out, size)
         pairs += attributes * (attributes - 1) // 2
         if at > len(data):
-            return before, has_formulas, pairs
+            return before, spelt, has_formulas, pairs
+        if size > bare and role == 0 and wanted == _EVERYWHERE and tag != _BODY_TAG:
+            size, spelt = s.refer(out, before, bare, size, spellings, spelt, recent)
         # A browser would take all that follows `<iframe/>` for its content; the author did not mean that.
         closes_itself = data[at - 2] == m.SLASH and name != _SCRIPT
-        size = _write(out, size, _SELF_CLOSE) if closes_itself else size
+        size = write(out, size, _SELF_CLOSE) if closes_itself else size
         out[size] = m.GREATER
         size += 1
         is_tex &= name == _SCRIPT and not is_end
         has_formulas |= is_tex or role == _FORMULA_PART
         if role == 0 or role == _FORMULA_PART or (role == _ESCAPABLE and is_end):
+            after_block = is_block and (is_end or tag not in (_PRE_TAG, _LISTING_TAG))
+            last_end, after_block_start = size, after_block and not is_end
             continue
         if not is_tex and (role != _ESCAPABLE or closes_itself):
             size = before
         if is_end or closes_itself or role == _UNUSED:
             continue
         start, at = at, _raw_text_end(data, at, name)
-        size = _write(out, size, _PRE) if role == _VERBATIM else size
+        size = write(out, size, _PRE) if role == _VERBATIM else size
         if is_tex or role != _DROPPED:
             size = _write_escaped(out, size, data[start:at], role == _ESCAPABLE)
         if is_tex or role == _VERBATIM:
-            size = _write(out, size, _END_TEX if is_tex else _END_PRE)
-    return size, has_formulas, pairs
+            size = write(out, size, _END_TEX if is_tex else _END_PRE)
+    return size, spelt, has_formulas, pairs

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from core.errors import UsageError
-from pipeline.extraction import stage
 from pipeline.extraction.stage import Extract
 from tests.support import run_stage
 
@@ -42,6 +41,8 @@ def test_an_empty_batch_has_the_same_types():
 
 
 CHINESE = "朱镕基在上海工作多年，后来到北京任职。"  # its second character is in GBK but not in GB2312
+JAPANESE = "①今日はとても良い天気なので、公園を散歩しました。"  # its first character is Microsoft's addition
+RUSSIAN = "Сегодня хорошая погода, и мы пошли гулять в парк."
 SCRIPT = f"<script>{'var a = 1; ' * 2000}</script>"
 
 
@@ -60,8 +61,23 @@ SCRIPT = f"<script>{'var a = 1; ' * 2000}</script>"
         ("<p>Grüße".encode("utf-16"), None, "Grüße"),
         (b"<meta charset=iso-8859-1><p>\x93Caf\xe9\x94", None, "“Café”"),
         ("<p>Grüße".encode(), "text/html; charset=nonsense", "Grüße"),
+        (b"<meta charset=utf-8><title>\xff</title><p class=\xfe>Caf\xe9 au lait", None, "Caf\ufffd au lait"),
+        (f"<meta charset=Shift_JIS><p>{JAPANESE}".encode("cp932"), None, JAPANESE),
+        (f"<?xml version='1.0' encoding='EUC-JP'?><p>{JAPANESE[1:]}".encode("euc_jp"), None, JAPANESE[1:]),
+        (f"<p>{JAPANESE[1:]}".encode("iso2022_jp"), "text/html; charset=ISO-2022-JP", JAPANESE[1:]),
+        ("<meta charset=ks_c_5601-1987><p>똠방각하 이야기".encode("cp949"), None, "똠방각하 이야기"),
+        (
+            "<META HTTP-EQUIV=Content-Type CONTENT='text/html; CHARSET=Big5'><p>許功蓋".encode("big5"),
+            None,
+            "許功蓋",
+        ),
+        ("<p>วันนี้อากาศดี".encode("tis_620"), 'text/html; charset="TIS-620"', "วันนี้อากาศดี"),
+        (f"<p>{RUSSIAN}".encode("cp1251"), None, RUSSIAN),
+        (f"<p>{JAPANESE[1:]}".encode("cp932"), None, JAPANESE[1:]),
+        (f"{SCRIPT}<p>{CHINESE}".encode("gbk"), None, CHINESE),
+        (b"<p>Die Gr\xf6\xdfe der Stra\xdfe \xe4ndert sich.", None, "Die Größe der Straße ändert sich."),
     ],
-    ids=range(8),
+    ids=range(19),
 )
 def test_encodings_are_read_as_a_browser_reads_them(page, content_type, text):
     assert texts(run_stage(Extract, batch([page], content_type))) == [text]
@@ -92,6 +108,10 @@ HOSTILE = {
     "unclosed paragraphs and fonts": (lambda: "<p><font size=2>Old pages do this." * 5000, None),
     "unclosed items and cells": (
         lambda: "<p>Text.<ul>" + "<li><b>a" * 3000 + "<table>" + "<tr><td><i>b" * 3000,
+        None,
+    ),
+    "indentation before many unused tags": (
+        lambda: "<div>\n" + " " * 10**6 + "Text." + "<link>" * 10**6,
         None,
     ),
     "TeX that never closes": (lambda: "<p>" + "\\( a \\[ b " * 100_000, None),
@@ -125,6 +145,6 @@ def test_a_page_gives_the_same_text_every_time(engine):
 
 
 def test_a_missing_trafilatura_is_named_before_any_work(monkeypatch):
-    monkeypatch.setattr(stage.util, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match="pip install trafilatura"):
+    monkeypatch.setattr("core.extras.find_spec", lambda name: None)
+    with pytest.raises(UsageError, match="Install the extra `trafilatura`"):
         Extract(Extract.settings_type(engine="trafilatura"))

@@ -100,3 +100,26 @@ def depth_of(node):
 def test_the_cost_of_well_formed_markup_is_exact(page):
     body, cost = LexborHTMLParser(page).body, parse_cost(slim(page.encode()), 1000, 10**9)
     assert (cost.depth, cost.elements, cost.bytes) == (depth_of(body), page.count("</"), len(page))
+
+
+def test_attributes_count_wherever_they_are_repeated_and_whatever_came_between():
+    """There are more spellings than slots, so that earlier ones are forgotten and met again."""
+    rounds = "".join(f"<p class=c{n}>shown {n}<p class='c{n} hidden'>hidden {n}" for n in range(3000))
+    assert blocks(rounds * 2) == [f"shown {n}" for n in range(3000)] * 2
+
+
+def test_a_page_cannot_forge_a_reference_to_attributes():
+    assert blocks("<p hidden>a<p _=1>b<p _=77777777777777777777777>c") == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("<div>\n <b>a</b>\n <b>b</b>\n</div>\r\n<div>\n<link>\nc</div>", ["a b", "c"]),
+        ("<div><b>a</b>\n<div hidden>x</div>\n<b>b</b></div>", ["a b"]),
+        ("<pre>\n  <b>a</b>\n  <b>b</b>\n</pre>", ["  a\n  b"]),
+        ("<pre><div>  <b>a</b></div>\n<div>    <b>b</b></div></pre>", ["  a\n    b"]),
+    ],
+)
+def test_only_indentation_that_shows_nothing_is_left_out(page, expected):
+    assert blocks(page) == expected
