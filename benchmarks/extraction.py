@@ -2,9 +2,11 @@
 
 The bundled model was trained on wcxb_dev, so only trafilatura's word F1 is given for that set.
 `python -m pipeline.extraction.train` cross-validates crawlmill's.
+Exits with 1 if crawlmill takes over a tenth of trafilatura's CPU, or has the lower snippet F1.
 """
 
 import argparse
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -18,6 +20,7 @@ import trafilatura
 from pipeline.extraction.page import extract_text
 from pipeline.extraction.scoring.labels import word_f1
 
+MIN_CPU_RATIO = 10
 EXTRACTORS: dict[str, Callable[[bytes, str], str]] = {
     "crawlmill": extract_text,
     "trafilatura": lambda html, url: trafilatura.extract(html, url=url, include_comments=False) or "",
@@ -35,7 +38,7 @@ def snippet_f1(texts: list[str], pages: list[dict[str, Any]]) -> float:
     return 2 * right / (2 * right + wrong)
 
 
-def compare(path: Path, every: int) -> None:
+def compare(path: Path, every: int) -> bool:
     pages = pq.read_table(path).to_pylist()[::every]
     texts, seconds = defaultdict(list), dict.fromkeys(EXTRACTORS, 0.0)
     for extract in EXTRACTORS.values():
@@ -46,12 +49,16 @@ def compare(path: Path, every: int) -> None:
             texts[name] += [extract(page["html"], page["url"]) for page in pages[first : first + 50]]
             seconds[name] += time.process_time() - start
 
-    print(f"{path.stem}: {len(pages)} pages, CPU ratio {seconds['trafilatura'] / seconds['crawlmill']:.1f}")
+    ratio = seconds["trafilatura"] / seconds["crawlmill"]
+    met = ratio >= MIN_CPU_RATIO
+    print(f"{path.stem}: {len(pages)} pages, CPU ratio {ratio:.1f}")
     for name in EXTRACTORS:
         line = f"  {name:<12} {1000 * seconds[name] / len(pages):5.1f} ms a page"
         if path.stem != "wcxb_dev":
             line += f", snippet F1 {snippet_f1(texts[name], pages):.3f}"
         print(line, flush=True)
+    if path.stem != "wcxb_dev":
+        met &= snippet_f1(texts["crawlmill"], pages) >= snippet_f1(texts["trafilatura"], pages)
     scores = defaultdict(list)
     for text, page in zip(texts["trafilatura"], pages, strict=True):
         if page["main_text"]:
@@ -60,6 +67,7 @@ def compare(path: Path, every: int) -> None:
             scores["all"].append(score)
     for kind, values in sorted(scores.items()):
         print(f"  trafilatura's word F1, {kind:<14} {mean(values):.3f}")
+    return met
 
 
 def main() -> None:
@@ -70,8 +78,8 @@ def main() -> None:
     paths = [args.data / "pages" / f"{name}.parquet" for name in ("trafilatura_eval", "wcxb_dev")]
     if missing := [path for path in paths if not path.is_file()]:
         parser.error(f"{missing[0]} is missing. Name the folder that holds pages/ with --data.")
-    for path in paths:
-        compare(path, max(args.every, 1))
+    met = [compare(path, max(args.every, 1)) for path in paths]
+    sys.exit(0 if all(met) else "A bar is MISSED.")
 
 
 if __name__ == "__main__":
