@@ -29,7 +29,7 @@ from pipeline.steps.plan import RESULT_FILES, Plan
 from pipeline.tasks.progress import save_status
 from tokenizer.vocabulary import Tokenizer
 
-READ_VERSION, MIX_VERSION = 4, 2  # raise one when its output changes
+READ_VERSION, MIX_VERSION = 5, 2  # raise one when its output changes
 # They change no result.
 NETWORK_SETTINGS = {
     "retries", "dead_retries", "backoff_seconds", "max_backoff_seconds", "timeout_seconds", "max_downloads",

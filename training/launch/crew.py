@@ -160,6 +160,12 @@ def fork_server() -> ForkServerContext:
     return context
 
 
+def wait_for_fork_server() -> None:
+    """It answers only when its imports are done."""
+    (idle := fork_server().Process()).start()
+    idle.join()
+
+
 def begin_child(environment: dict[str, str]) -> None:
     """In a process of the fork server, whose environment is that of an earlier moment."""
     os.environ.clear()

@@ -17,7 +17,7 @@ from core.full_disk import check_room, naming_a_full_disk
 from core.signals import stop_on_signals
 from training.accounts.journal import Journal
 from training.accounts.record import TrainingRecord
-from training.launch.crew import POLL_SECONDS, Crew, LocalCrew, Message, NodeLost
+from training.launch.crew import POLL_SECONDS, Crew, LocalCrew, Message, NodeLost, wait_for_fork_server
 from training.launch.folder import claimed
 from training.launch.job import SECONDS_TO_START, Job
 from training.loop.saving.state import whole_checkpoints
@@ -34,6 +34,7 @@ class _Ending:
 
 def supervise(job: Job, say: Callable[[str], None], stop: threading.Event | None = None) -> TrainingRecord:
     """On this machine. SIGTERM and Ctrl-C set `stop`."""
+    wait_for_fork_server()  # until then there is nothing to save, so a signal ends the wait
     with stop_on_signals(stop or threading.Event(), second_ctrl_c_interrupts=True) as stop:
         return supervise_crew(job, LocalCrew(range(job.ranks), job.ranks), say, stop)
 
