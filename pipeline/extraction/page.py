@@ -11,7 +11,7 @@ from pipeline.extraction.parsing.document import parse
 from pipeline.extraction.parsing.limits import parse_cost
 from pipeline.extraction.parsing.slimming import SlimPage, slim
 from pipeline.extraction.rendering import MainText, render
-from pipeline.extraction.scoring.features import Layout
+from pipeline.extraction.scoring.layout import Layout
 from pipeline.extraction.scoring.scorer import bundled_scorer
 from pipeline.extraction.selection import THRESHOLD, choose
 from pipeline.stage import PROSE

@@ -58,7 +58,7 @@ def _is_pair(line: np.ndarray, at: int, first: int, second: int) -> bool:
 
 @kernel_part
 def _tally(line: np.ndarray) -> tuple[int, int, int, int]:
-    """The line's calls, operators and spaces, and its longest run of plain words."""
+    """The line's calls, operators and spaces, and its longest run of plain words, up to a sentence."""
     calls = operators = spaces = run = longest_run = 0
     before, is_word = m.SPACE, True
     for at in range(len(line)):
@@ -67,6 +67,8 @@ def _tally(line: np.ndarray) -> tuple[int, int, int, int]:
             spaces += 1
             run = run + 1 if is_word and before != m.SPACE else 0
             longest_run, is_word = max(longest_run, run), True
+            if run == _SENTENCE_WORDS:
+                break
         elif byte < 0x80 and not m.is_letter(byte) and byte != _COMMA:
             is_word = False
             is_plural = _is_pair(line, at + 1, _LOWER_S, _UNPAREN)  # as in "file(s)"
@@ -80,9 +82,11 @@ def _tally(line: np.ndarray) -> tuple[int, int, int, int]:
 
 @kernel_part
 def _look_as_code(line: np.ndarray, indented: bool) -> int:
+    if line[-1] == _DOT:
+        return _WORDS
     calls, operators, spaces, longest_run = _tally(line)
     first, last, has_syntax = line[0], line[-1], calls + operators > 0
-    if longest_run >= _SENTENCE_WORDS or last == _DOT:
+    if longest_run >= _SENTENCE_WORDS:
         return _WORDS
     word, at = m.HASH_SEED, 0
     while at < len(line) and (_is_name(line[at]) or line[at] in (_DOT, _BRACKET, _UNBRACKET, _HASH)):
@@ -116,7 +120,8 @@ def _look_as_code(line: np.ndarray, indented: bool) -> int:
 def _look(line: np.ndarray, indented: bool) -> int:
     """`line` is stripped and not empty."""
     pipes = ruling = 0
-    for byte in line:
+    for at in range(len(line)):
+        byte = line[at]
         pipes += byte == _PIPE
         ruling += (byte == m.DASH) | (byte == _COLON) | (byte == m.SPACE)
     if pipes > 0 and ruling > 2 and pipes + ruling == len(line):

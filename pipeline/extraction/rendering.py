@@ -8,9 +8,10 @@ import numpy as np
 from pipeline.extraction.parsing import blocks as b
 from pipeline.extraction.plain import guess_kinds
 from pipeline.extraction.scoring import wording
-from pipeline.extraction.scoring.features import Layout
+from pipeline.extraction.scoring.layout import Layout
 from pipeline.stage import CODE, FORMULA, PROSE, TABLE
 
+_SPECIAL = b.IN_CODE | b.IN_FORMULA | b.IN_ROW
 _WORD = re.compile(r"\w")
 # What MathJax and KaTeX would typeset in a browser. A formula holds no second opener, so search is linear.
 _INLINE_TEX = re.compile(r"(?<!\\)\\\(((?:[^\\]|\\[^()])++)\\\)")
@@ -26,24 +27,16 @@ class MainText(NamedTuple):
 
 def render(page: Layout, keep: np.ndarray) -> MainText:
     texts, kinds = [], []
-    contexts = page.document.blocks["context"][keep].tolist()
-    for index, text, context in zip(
-        np.flatnonzero(keep).tolist(), page.document.block_texts(keep), contexts, strict=True
-    ):
-        if context & b.IN_CODE:
-            text = "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
-            kind = PROSE if _is_preformatted_prose(page, index) else CODE
-        elif context & b.IN_FORMULA:
-            kind = FORMULA
-        else:
-            text = _with_dollars(text) if "\\" in text and not context & b.QUOTES_CODE else text
-            if context & b.IN_ROW:
-                text = text if " | " in text.lstrip("| ") else text.lstrip("| ")  # one cell is no row
-            is_row = context & b.IN_ROW and " | " in text
-            kind = TABLE if is_row else FORMULA if _ONE_FORMULA.fullmatch(text) else PROSE
-        if text.strip() and (kind != PROSE or _WORD.search(text) or text.strip("{}();") == ""):
+    blocks, data = page.document.blocks, page.document.text.tobytes()
+    kept = keep.nonzero()[0]
+    columns = (blocks[field].take(kept).tolist() for field in ("start", "stop", "context"))
+    for index, start, stop, context in zip(kept.tolist(), *columns, strict=True):
+        text, kind = data[start:stop].decode(), PROSE
+        if context & _SPECIAL or "\\" in text or not text[:1].isalnum():
+            text, kind = _finish(page, index, text, context)
+        if text:
             texts.append(text)
-            kinds.append(kind * (text.count("\n") + 1))
+            kinds.append(kind * (text.count("\n") + 1) if "\n" in text else kind)
     text = "\n".join(texts)
     # Code and formulas also come without markup.
     marked, guessed = "".join(kinds) or PROSE, guess_kinds(text)
@@ -52,6 +45,23 @@ def render(page: Layout, keep: np.ndarray) -> MainText:
             guess if kind == PROSE else kind for kind, guess in zip(marked, guessed, strict=True)
         )
     return MainText(text, marked)
+
+
+def _finish(page: Layout, index: int, text: str, context: int) -> tuple[str, str]:
+    """A block that may be more than prose, or less: its text, which is empty if it says nothing, and kind."""
+    if context & b.IN_CODE:
+        text = "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
+        kind = PROSE if _is_preformatted_prose(page, index) else CODE
+    elif context & b.IN_FORMULA:
+        kind = FORMULA
+    else:
+        text = _with_dollars(text) if "\\" in text and not context & b.QUOTES_CODE else text
+        if context & b.IN_ROW:
+            text = text if " | " in text.lstrip("| ") else text.lstrip("| ")  # one cell is no row
+        is_row = context & b.IN_ROW and " | " in text
+        kind = TABLE if is_row else FORMULA if _ONE_FORMULA.fullmatch(text) else PROSE
+    says_something = text.strip() and (kind != PROSE or _WORD.search(text) or text.strip("{}();") == "")
+    return text if says_something else "", kind
 
 
 def _is_preformatted_prose(page: Layout, index: int) -> bool:

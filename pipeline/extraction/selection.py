@@ -2,106 +2,148 @@
 
 import numpy as np
 
+from pipeline.extraction.compiled import kernel, kernel_part
 from pipeline.extraction.parsing import blocks as b
 from pipeline.extraction.parsing.hints import HINT
-from pipeline.extraction.parsing.markup import TAG
-from pipeline.extraction.scoring import wording
-from pipeline.extraction.scoring.features import Layout, distances, group_sums, running_sum
-from pipeline.extraction.scoring.outline import LANDMARK, first_equal
+from pipeline.extraction.scoring import wording as w
+from pipeline.extraction.scoring.layout import Layout
+from pipeline.extraction.scoring.outline import LANDMARK
+from pipeline.extraction.scoring.verdicts import LIKELY, judge
 
 THRESHOLD = 0.5
-_SURE = 0.85  # the score that overrules a name such as "footer"
 _HOPELESS = 0.1
 _PLAIN_PAGE_BLOCKS, _PLAIN_PAGE_LINKS = 60, 2
 _LONG_COPY = 40  # characters from which a block is written only once
 _TITLE_REACH = 12  # blocks between a title and the text
-
-_NEVER_HINTS = HINT["footer"] | HINT["consent"]
-_ASIDE_HINTS = sum(
-    HINT[name] for name in ("navigation", "overlay", "sidebar", "comments", "related", "sharing", "promotion")
-)
-_ASIDE_LANDMARKS = LANDMARK["aside"] | LANDMARK["form"] | LANDMARK["noscript"]
-_QUOTING = LANDMARK["blockquote"] | LANDMARK["figure"]
+_DESCRIPTION_SIZE = 150  # where sites cut it off
+_CREDIT_HINTS, _FIGURE = HINT["caption"] | HINT["byline"], LANDMARK["figure"]
+_GAP = 3  # blocks that may stand on either side of a listing or table inside the text
 
 
 def choose(page: Layout, scores: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
     """A mask over the page's blocks."""
-    blocks, landmarks, hints = page.document.blocks, page.place["landmarks"], page.place["hints"]
-    is_furniture = (landmarks & LANDMARK["nav"] > 0) | (hints & _NEVER_HINTS > 0)
-    is_furniture |= landmarks & (LANDMARK["footer"] | _QUOTING) == LANDMARK["footer"]
-    is_question = page.is_heading | (page.counts[:, wording.ENDING] == wording.STOPS)
-    is_furniture |= (blocks["in_control"] == blocks["letters"]) & ~is_question
-    is_aside = is_furniture | (hints & _ASIDE_HINTS > 0) | (landmarks & _ASIDE_LANDMARKS > 0)
-    is_aside |= (landmarks & LANDMARK["header"] > 0) & (page.tag != TAG["h1"])
-    is_link = page.linked > 0.5
-    is_text = ~is_aside & ~is_link & (page.counts[:, wording.COPYRIGHT] == 0)
-
-    scores = _even_out_tables(page, scores)
-    scores = np.where(is_furniture & ((scores < _SURE) | (page.prose == 0)), 0, scores)
-    keep = scores >= max(threshold * _best_expected_f1(page, scores), _HOPELESS)
-    if len(scores) <= _PLAIN_PAGE_BLOCKS and np.count_nonzero(is_link & ~is_aside) <= _PLAIN_PAGE_LINKS:
-        keep |= is_text  # whatever boilerplate this page has is marked as such
-    if keep.any():
-        keep |= _attached_to_text(page, keep, is_furniture | is_link, is_aside)
-        keep = _settle_headings(page, keep, ~is_furniture & (is_text | (page.tag == TAG["h1"])), scores)
-    return keep & ~_copies(page, keep)
-
-
-def _best_expected_f1(page: Layout, scores: np.ndarray) -> float:
-    """If scores are probabilities, a cut at half of this value gives it. An unsure page gets a lower cut."""
-    order = np.argsort(-scores, kind="stable")
-    found = (scores * page.size)[order].cumsum()
-    return float((2 * found / (page.size[order].cumsum() + found[-1])).max())
-
-
-def _even_out_tables(page: Layout, scores: np.ndarray) -> np.ndarray:
-    """The rows of a table stand or fall together."""
-    is_row = page.document.blocks["context"] & b.IN_ROW > 0
-    if not is_row.any():
-        return scores
-    nodes = page.document.nodes
-    table = nodes["parent"][nodes["parent"][page.document.blocks["box"]]] * is_row
-    return np.where(is_row, group_sums(table, scores * page.size) / group_sums(table, page.size), scores)
-
-
-def _attached_to_text(page: Layout, keep: np.ndarray, barred: np.ndarray, is_aside: np.ndarray) -> np.ndarray:
-    """Code, formulas and tables next to kept text. They look unlike prose, so they score too low."""
-    context = page.document.blocks["context"]
-    is_special = (context & (b.IN_CODE | b.IN_FORMULA) > 0) | ((context & b.IN_ROW > 0) & ~is_aside)
-    is_special &= ~barred
-    if not (is_special & ~keep).any():
-        return is_special
-    before, after = distances(keep, running_sum(~is_special))
-    return is_special & ((np.minimum(before, after) == 0) | (np.maximum(before, after) <= 3))
-
-
-def _settle_headings(page: Layout, keep: np.ndarray, allowed: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """A heading goes with the text below it, and the page's title with the first text."""
-    body = np.flatnonzero(keep & ~page.is_heading)
-    if not len(body):
-        return keep
-    keep = keep.copy()
-    keep[:-1] |= (page.is_heading & allowed & (scores > _HOPELESS))[:-1] & keep[1:]
-    if page.size[body].sum() > page.size[keep].sum() / 2:  # else it is a list of headlines
-        keep[body[-1] + 1 :] = False
-    start = max(body[0] - _TITLE_REACH, 0)
-    near = slice(start, body[0])
-    is_named = page.counts[near, wording.IN_TITLE] > page.size[near] / 3
-    titles = np.flatnonzero(
-        (page.tag[near] == TAG["h1"]) & allowed[near] & is_named & (page.linked[near] < 0.5)
-    )
-    keep[start + titles[-1:]] = True
+    document, measures = page.document, page.measures
+    verdicts, keep = judge(page, scores), np.zeros(len(scores), np.bool_)
+    _cut(measures, verdicts, threshold, keep)
+    _keep_plain_page(measures, verdicts, keep)
+    _keep_lead(page.counts, measures, verdicts, keep)
+    _attach_to_text(document.blocks, verdicts, keep)
+    _settle_headings(page.counts, measures, verdicts, keep)
+    _drop_copies(document.blocks, measures, verdicts, keep)
     return keep
 
 
-def _copies(page: Layout, keep: np.ndarray) -> np.ndarray:
+@kernel
+def _cut(measures: np.ndarray, verdicts: np.ndarray, threshold: float, keep: np.ndarray) -> None:
+    """If scores are probabilities, the best F1 needs a cut at half of itself: lower on an unsure page."""
+    best = 0.0
+    for _ in range(8):  # each round starts from the last one's cut, and few are needed
+        found, size, wanted = 0.0, 0.0, 1e-9
+        for index in range(len(keep)):
+            mass = verdicts[index].score * measures[index].size
+            wanted += mass
+            if verdicts[index].score >= best / 2:
+                found, size = found + mass, size + measures[index].size
+        best = 2 * found / (size + wanted)
+    for index in range(len(keep)):
+        keep[index] = verdicts[index].score >= max(threshold * best, _HOPELESS)
+
+
+@kernel
+def _keep_plain_page(measures: np.ndarray, verdicts: np.ndarray, keep: np.ndarray) -> None:
+    """A small page with few links has marked its boilerplate as such, but for labels around a clear text."""
+    links, first, last, has_asides = 0, len(keep), -1, False
+    for index in range(len(keep)):
+        verdict = verdicts[index]
+        links += verdict.is_link and not verdict.is_aside
+        has_asides |= verdict.is_aside
+        if verdict.score > LIKELY and measures[index].prose:
+            first, last = min(first, index), index
+    if len(keep) > _PLAIN_PAGE_BLOCKS or links > _PLAIN_PAGE_LINKS:
+        return
+    for index in range(len(keep)):
+        own, verdict = measures[index], verdicts[index]
+        is_outside = has_asides & (last >= 0) & ((index < first) | (index > last))
+        is_label = is_outside & (verdict.score < _HOPELESS) & (own.prose + own.level == 0)
+        keep[index] |= verdict.is_text and not is_label
+
+
+@kernel
+def _keep_lead(counts: np.ndarray, measures: np.ndarray, verdicts: np.ndarray, keep: np.ndarray) -> None:
+    """The lead stands apart from the text: right under the title, or wherever the description repeats it."""
+    title, has_begun = -_TITLE_REACH, False
+    for index in range(len(keep)):
+        own = measures[index]
+        title = index if own.level == 1 else title
+        if own.prose and verdicts[index].score > _HOPELESS:
+            has_begun |= keep[index]
+            is_credit = (own.hints & _CREDIT_HINTS) | (own.landmarks & _FIGURE) != 0
+            is_near = (index - title < _TITLE_REACH) & (counts[index, w.ENDING] == w.STOPS)
+            is_summary = counts[index, w.IN_DESCRIPTION] > 0.6 * min(own.size, _DESCRIPTION_SIZE)
+            keep[index] |= (is_near and not (has_begun | is_credit)) | (is_summary & (own.original == index))
+
+
+@kernel_part
+def _is_special(blocks: np.ndarray, verdicts: np.ndarray, index: int) -> bool:
+    verdict = verdicts[index]
+    kinds = b.IN_CODE | b.IN_FORMULA | (0 if verdict.is_aside else b.IN_ROW)
+    return blocks[index].context & kinds != 0 and not (verdict.is_furniture | verdict.is_link)
+
+
+@kernel
+def _attach_to_text(blocks: np.ndarray, verdicts: np.ndarray, keep: np.ndarray) -> None:
+    """Keep code, formulas and tables next to kept text. They look unlike prose, so they score too low."""
+    gap = _GAP + 1
+    for index in range(len(keep)):
+        verdicts[index].gap_before = gap
+        gap = 0 if keep[index] else gap + (not _is_special(blocks, verdicts, index))
+    gap = _GAP + 1
+    for index in range(len(keep) - 1, -1, -1):
+        before = verdicts[index].gap_before
+        if keep[index]:
+            gap = 0
+        elif _is_special(blocks, verdicts, index):
+            keep[index] = min(before, gap) == 0 or max(before, gap) <= _GAP
+        else:
+            gap += 1
+
+
+@kernel
+def _settle_headings(
+    counts: np.ndarray, measures: np.ndarray, verdicts: np.ndarray, keep: np.ndarray
+) -> None:
+    """A heading goes with the text below it, and the page's title with the first text."""
+    first, last, lead = -1, -1, 0.0  # the text's bounds, and by how much it outweighs the headings
+    for index in range(len(keep)):
+        if keep[index] and not measures[index].level:
+            first, last = index if first < 0 else first, index
+    if first < 0:
+        return
+    title = -1
+    for index in range(len(keep)):
+        own, verdict = measures[index], verdicts[index]
+        if own.level and (verdict.is_text or (own.level == 1 and not verdict.is_furniture)):
+            keep[index] |= verdict.score > _HOPELESS and index + 1 < len(keep) and keep[index + 1]
+            is_named = own.level == 1 and counts[index, w.IN_TITLE] > own.size / 3 and own.linked < 0.5
+            title = index if is_named and first - _TITLE_REACH <= index < first else title
+        lead += keep[index] * (-own.size if own.level else own.size)
+    if lead > 0:  # else it is a list of headlines
+        for index in range(last + 1, len(keep)):
+            keep[index] = False
+    if title >= 0:
+        keep[title] = True
+
+
+@kernel
+def _drop_copies(blocks: np.ndarray, measures: np.ndarray, verdicts: np.ndarray, keep: np.ndarray) -> None:
     """Pages hold some text twice, for wide and narrow screens. Short lines, rows and code may repeat."""
-    kept = np.flatnonzero(keep)
-    groups = page.copy_group[kept]
-    is_later = first_equal(groups) != np.arange(len(kept))
-    is_copy = is_later & (page.size[kept] >= _LONG_COPY)
-    is_copy[1:] |= groups[1:] == groups[:-1]
-    is_copy[:-1] |= is_later[:-1] & is_copy[1:] & page.is_heading[kept[:-1]]
-    copies = np.zeros(len(keep), bool)
-    copies[kept[is_copy]] = True
-    return copies & (page.document.blocks["context"] & (b.IN_CODE | b.IN_FORMULA | b.IN_ROW) == 0)
+    previous, after_repeated_heading = -1, False
+    for index in range(len(keep)):
+        if not keep[index]:
+            continue
+        own = measures[index]
+        is_later, verdicts[own.original].is_written = verdicts[own.original].is_written, True
+        if is_later and (own.size >= _LONG_COPY or own.original == measures[previous].original):
+            keep[index] = blocks[index].context & (b.IN_CODE | b.IN_FORMULA | b.IN_ROW) != 0
+            keep[previous] &= not after_repeated_heading
+        previous, after_repeated_heading = index, is_later and own.level > 0

@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 
 import pyarrow.parquet as pq
 
+from pipeline.extraction.learning.fitting import Example, fit_scorer, fold_of
 from pipeline.extraction.page import to_utf8
 from pipeline.extraction.parsing.document import parse
 from pipeline.extraction.parsing.slimming import slim
 from pipeline.extraction.rendering import render
-from pipeline.extraction.scoring.features import Layout
-from pipeline.extraction.scoring.fitting import Example, fit_scorer, fold_of
 from pipeline.extraction.scoring.labels import word_f1
+from pipeline.extraction.scoring.layout import Layout
 from pipeline.extraction.scoring.scorer import BUNDLED
 from pipeline.extraction.selection import choose
 

@@ -9,6 +9,7 @@ from pipeline.kernel_checks.plain import (
     domain,
     extraction,
     languages,
+    scoring,
     text,
     words,
 )
@@ -26,6 +27,7 @@ CHECKS = [
         decontamination,
         domain,
         extraction,
+        scoring,
     )
     for check in module.CHECKS
 ]

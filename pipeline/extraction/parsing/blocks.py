@@ -34,6 +34,10 @@ _BR, _BUTTON, _CODE, _FORMULA, _IMG = (TAG[name] for name in ("br", "button", "c
 _LI, _LISTING, _NOSCRIPT, _OL, _P = (TAG[name] for name in ("li", "listing", "noscript", "ol", "p"))
 _PRE, _SUP, _TR = (TAG[name] for name in ("pre", "sup", "tr"))
 _AMPERSAND, _BAR, _CARET, _DOT, _ZERO, _TAB, _HASH, _CLOSE = b"&|^.0\t#)"
+# Highlighters wrap each line in a span, and some leave the line breaks to a style sheet.
+_LINE_STYLES = tuple(m.name_hash(f"span{name}") for name in ("line", "codeline", "tokenline"))
+_IS_PLAIN = np.ones(256, np.uint8)  # bytes that stand for themselves in `_read_character`, less white space
+_IS_PLAIN[[*range(m.SPACE + 1), _AMPERSAND, 0xC2, 0xE2, 0xE3, 0xEE, 0xEF]] = 0
 _MAX_CELL_BREAKS, _MAX_CELL_LETTERS = 4, 1200  # beyond these a cell is a column of the page's layout
 
 
@@ -131,6 +135,18 @@ def _read_character(data: np.ndarray, at: int) -> tuple[int, int]:
 
 
 @kernel_part
+def _copy_words(source: np.ndarray, target: np.ndarray) -> tuple[int, int]:
+    """Copies plain bytes and the single spaces between them, and counts all and the spaces."""
+    at = spaces = 0
+    for byte in source:
+        if (_IS_PLAIN[byte] | ((byte == m.SPACE) & _IS_PLAIN[source[min(at + 1, len(source) - 1)]])) == 0:
+            break
+        target[at] = byte
+        at, spaces = at + 1, spaces + (byte == m.SPACE)
+    return at, spaces
+
+
+@kernel_part
 def _write_bullet(nodes: np.ndarray, item: int, text: np.ndarray, size: int) -> int:
     items = nodes[nodes[item].parent]
     if (items.flags | nodes[item].flags) & n.UNBULLETED:
@@ -195,6 +211,8 @@ def _lay_out(
                 # Neighbours that a style sheet sets apart have no white space between them.
                 both = node.flags & nodes[closed].flags
                 apart |= both & (n.CLASSED | n.LINK) != 0
+            elif closed and node.style == nodes[closed].style and node.style in _LINE_STYLES:
+                gap = max(gap, _LINE if size and text[size - 1] != m.NEWLINE else _NONE)
             current, index = index, index + 1
             continue
 
@@ -202,6 +220,8 @@ def _lay_out(
         in_code, at, letters = context & IN_CODE != 0, widen(node.start), 0
         if in_code and gap >= _LINE and not node.letters and data[at] == m.NEWLINE:
             continue  # the source's own line break between two elements that are lines
+        if not node.letters and not in_code:
+            gap, at = max(gap, _SPACE), node.stop
         while at < node.stop:
             byte, width = _read_character(data, at)
             at += width
@@ -239,9 +259,8 @@ def _lay_out(
             letters += byte > m.SPACE
             gap, apart, raised = _NONE, False, False
             # Most bytes need none of the above.
-            while at < node.stop and _AMPERSAND < data[at] < 0xC2:
-                text[size] = data[at]
-                size, at, letters = size + 1, at + 1, letters + 1
+            copied, spaces = _copy_words(data[at : node.stop], text[size:]) if byte > m.SPACE else (0, 0)
+            size, at, letters = size + copied, at + copied, letters + copied - spaces
         closed = 0
         if letters:
             while nodes[block.holder].end < index:

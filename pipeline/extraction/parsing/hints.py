@@ -24,7 +24,8 @@ _WORDS = {
     "content": "content article entry post story main body text prose markdown articlebody inhalt contenido",
     "forum": "forum thread topic message postbody reply answer question",
     "product": "product products price cart",
-    "folded": "accordion accordian tabpanel collapse collapsed collapsible expander faq spoiler",
+    "folded": "accordion accordian tabpanel collapse collapsed collapsible expander faq spoiler "
+    "tab pane toggle carousel",
 }
 HINT = {name: 1 << bit for bit, name in enumerate(_WORDS)}
 WORD_TABLE = name_table({word: HINT[name] for name, words in _WORDS.items() for word in words.split()})

@@ -57,9 +57,7 @@ _MAX_WORDS = 24  # of one element; more are utility classes
 _MAX_NUMBER = 99_999
 
 
-def flatten(
-    markup: np.ndarray, spellings: np.ndarray = np.zeros(0, np.uint8)
-) -> tuple[np.ndarray, np.ndarray]:
+def flatten(markup: np.ndarray, spellings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of a serialised body, and the hashes of their class words."""
     nodes = np.empty(2 * np.count_nonzero(markup == m.LESS) + 1, NODE)
     words = np.empty(_MAX_WORDS * (len(nodes) // 2 + 1), np.uint32)

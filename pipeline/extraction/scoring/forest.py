@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from pipeline.extraction.compiled import kernel
+from pipeline.extraction.compiled import kernel, kernel_part
 
-DEPTH = 6
+DEPTH = 6  # even, and at least 4
 
 
 @dataclass(frozen=True)
@@ -44,19 +44,37 @@ class Forest:
 
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
         """`rows` is float32, of shape (blocks, features)."""
-        sums = np.zeros(len(rows))
-        _add_leaves(np.ascontiguousarray(rows), self.features, self.thresholds, self.leaves, sums)
+        sums, places = np.zeros(len(rows)), np.empty(32, np.uint64)
+        _add_leaves(np.ascontiguousarray(rows), self.features, self.thresholds, self.leaves, places, sums)
         return 1 / (1 + np.exp(-sums))
+
+
+@kernel_part
+def _descend(row: np.ndarray, features: np.ndarray, thresholds: np.ndarray, place: np.uint64) -> np.uint64:
+    """Two levels. Unsigned indices need no check for negative values."""
+    place += place + np.uint64(row[features[place]] > thresholds[place])
+    return place + place + np.uint64(row[features[place]] > thresholds[place])
 
 
 @kernel
 def _add_leaves(
-    rows: np.ndarray, features: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray, sums: np.ndarray
+    rows: np.ndarray,
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    leaves: np.ndarray,
+    places: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
+    """Rows go down a tree side by side, since each step of one walk has to wait for the step before."""
     for first in range(0, len(rows), 32):  # rows that fit the processor's nearest cache
+        tile, tile_sums = rows[first : min(first + 32, len(rows))], sums[first:]
         for tree in range(len(leaves)):
-            for row in range(np.uint64(first), np.uint64(min(first + 32, len(rows)))):
-                place = np.uint64(1)  # unsigned indices need no check for negative values
-                for _ in range(DEPTH):
-                    place += place + np.uint64(rows[row, features[tree, place]] > thresholds[tree, place])
-                sums[row] += leaves[tree, place - np.uint64(1 << DEPTH)]
+            columns, limits = features[tree], thresholds[tree]
+            for row in range(len(tile)):
+                places[row] = _descend(tile[row], columns, limits, np.uint64(1))
+            for _ in range(DEPTH // 2 - 2):
+                for row in range(len(tile)):
+                    places[row] = _descend(tile[row], columns, limits, places[row])
+            for row in range(len(tile)):
+                place = _descend(tile[row], columns, limits, places[row])
+                tile_sums[row] += leaves[tree, place - np.uint64(1 << DEPTH)]

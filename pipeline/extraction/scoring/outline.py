@@ -6,7 +6,6 @@ from pipeline.extraction.compiled import kernel
 from pipeline.extraction.parsing import markup as m
 from pipeline.extraction.parsing.markup import TAG
 
-LEVELS = 4  # containers of a block that the scorer sees
 _LANDMARKS = "nav header footer aside main article section form li table figure blockquote noscript details a"
 LANDMARK = {name: 1 << bit for bit, name in enumerate(_LANDMARKS.split())}
 _LANDMARK_OF_TAG = np.zeros(len(TAG), np.int64)
@@ -14,21 +13,22 @@ _LANDMARK_OF_TAG[[TAG[name] for name in LANDMARK]] = list(LANDMARK.values())
 
 PLACE = np.dtype(
     [
-        ("first", "i8"),  # its blocks are first:last
-        ("last", "i8"),
-        ("container", "i8"),  # the nearest ancestor that has more blocks
-        ("depth", "i8"),  # in such containers
-        ("landmarks", "i8"),  # of the element and its ancestors
-        ("hints", "i8"),
-        ("tag_path", "i8"),  # hashes of the way from the body
-        ("style_path", "i8"),
+        ("first", "i4"),  # its blocks are first:last
+        ("last", "i4"),
+        ("container", "i4"),  # the nearest ancestor that has more blocks
+        ("depth", "i4"),  # in such containers
+        ("landmarks", "i4"),  # of the element and its ancestors
+        ("hints", "i4"),
+        ("tag_path", "u4"),  # hashes of the way from the body
+        ("style_path", "u4"),
+        ("latest", "i4"),  # its last child that has several blocks
+        ("twins", "i4"),  # such siblings of its style that come right before it, as cards and posts do
+        ("most_twins", "i4"),  # of the element and its ancestors
     ]
 )
 # An element with this much of the text wraps the page, whatever it is called.
 _WRAPPER_SHARE, _WRAPPER_BLOCKS, _WRAPPER_SIZE = 0.8, 6, 300
 _CONTENT_LANDMARKS = LANDMARK["main"] | LANDMARK["article"]
-ANCESTRY = ("own_mean", "own_least", "near", "far", "least", "most", "sum")
-_OWN_MEAN, _OWN_LEAST, _NEAR, _FAR, _LEAST, _MOST, _SUM = range(len(ANCESTRY))
 
 
 def place_nodes(nodes: np.ndarray, blocks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -36,19 +36,6 @@ def place_nodes(nodes: np.ndarray, blocks: np.ndarray, sizes: np.ndarray) -> np.
     places = np.zeros(len(nodes), PLACE)
     _place(nodes, blocks, sizes, places)
     return places
-
-
-def first_equal(hashes: np.ndarray) -> np.ndarray:
-    """For each value, the index of its first occurrence. np.unique costs several times as much."""
-    order = hashes.argsort(kind="stable")
-    return order[hashes[order].searchsorted(hashes)]
-
-
-def ancestry(nodes: np.ndarray, places: np.ndarray, word_weights: np.ndarray) -> np.ndarray:
-    """For each node, the ANCESTRY summaries of the weights of its own and its ancestors' class words."""
-    summaries = np.zeros((len(nodes), len(ANCESTRY)), np.float32)
-    _summarise(nodes, places, word_weights, summaries)
-    return summaries
 
 
 @kernel
@@ -76,24 +63,8 @@ def _place(nodes: np.ndarray, blocks: np.ndarray, sizes: np.ndarray, places: np.
         place.hints = parent.hints | (0 if wraps else node.hints)
         place.tag_path = m.mix(parent.tag_path, node.tag + 128)
         place.style_path = m.mix(parent.style_path ^ node.style, 1)
-
-
-@kernel
-def _summarise(nodes: np.ndarray, places: np.ndarray, weights: np.ndarray, summaries: np.ndarray) -> None:
-    for index in range(1, len(nodes)):
-        if not places[index].last:
-            continue
-        node, own = nodes[index], summaries[index]
-        for column in range(len(own)):
-            own[column] = summaries[node.parent, column]
-        total, least, most, known = 0.0, 0.0, 0.0, 0
-        for weight in weights[node.start : node.stop]:
-            total, least, most = total + weight, min(least, weight), max(most, weight)
-            known += weight != 0
-        if known:
-            mean = total / known
-            own[_OWN_MEAN], own[_OWN_LEAST] = mean, least
-            own[_NEAR] = 0.6 * own[_NEAR] + mean
-            own[_FAR] = 0.85 * own[_FAR] + least + most
-            own[_LEAST], own[_MOST] = min(own[_LEAST], mean), max(own[_MOST], mean)
-            own[_SUM] += mean
+        if place.last - place.first > 1:
+            if parent.latest and nodes[parent.latest].style == node.style:
+                place.twins = places[parent.latest].twins + 1
+            parent.latest = index
+        place.most_twins = max(parent.most_twins, place.twins)

@@ -5,26 +5,26 @@ import numpy as np
 from pipeline.extraction.compiled import kernel, kernel_part, widen
 from pipeline.extraction.parsing import markup as m
 
-COUNTS = ("size", "spaces", "lines", "commas", "stops", "digits", "capitals", "symbols", "ending", "in_title")
-SIZE, SPACES, LINES, COMMAS, STOPS, DIGITS, CAPITALS, SYMBOLS, ENDING, IN_TITLE = range(len(COUNTS))
-IN_DESCRIPTION, COPYRIGHT, HASH, WORDS = range(len(COUNTS), len(COUNTS) + 4)
+# The columns of the counts. Those from CURRENCY to COPYRIGHT are kinds of character too.
+SIZE, CURRENCY, LINES, COMMAS, STOPS, DIGITS, CAPITALS, SYMBOLS, COPYRIGHT = range(9)
+ENDING, IN_TITLE, IN_DESCRIPTION, HASH, WORDS = range(9, 14)
 COLON, ELLIPSIS, CLOSER = 20, 21, 22
 
 _SHINGLE_BITS = 14
 _SHINGLE_FACTOR = np.uint64(0x9E3779B97F4A7C15)
-_COMPARED_BYTES = 300  # of a block's start, with the title and the description
+COMPARED_BYTES = 300  # of a block's start, with the title and the description
 
 
 def _character_classes() -> np.ndarray:
     classes = np.zeros(1 << 16, np.uint8)
     for kind, characters in {
-        SPACES: " \t",
+        CURRENCY: "$€£¥₹₽₩",
         LINES: "\n",
         COMMAS: ",;،؛、，；",
         STOPS: ".!?。！？؟۔।॥።։။។",
         DIGITS: "0123456789",
         CAPITALS: "".join(map(chr, [*range(65, 91), *range(0x391, 0x3AA), *range(0x410, 0x430)])),
-        SYMBOLS: "|/\\<>»«›→•·@#$€£¥%&*+=_{}[]",
+        SYMBOLS: "|/\\<>»«›→•·@#%&*+=_{}[]",
         COPYRIGHT: "©",
         COLON: ":：",
         ELLIPSIS: "…",
@@ -43,7 +43,7 @@ def count_text(
     """A row of counts for each block, and the hashes of its words (the WORDS column says how many)."""
     shingles = np.zeros(1 << _SHINGLE_BITS, np.uint8)
     for bit, summary in ((1, title), (2, description)):
-        _mark(np.frombuffer(" ".join(summary.split()).encode()[:_COMPARED_BYTES], np.uint8), shingles, bit)
+        _mark(np.frombuffer(" ".join(summary.split()).encode()[:COMPARED_BYTES], np.uint8), shingles, bit)
     counts, words = np.zeros((len(blocks), WORDS + 1), np.int64), np.empty(len(text) // 2 + 1, np.uint32)
     return counts, words[: _count(text, blocks, _CLASSES, shingles, counts, words)]
 
@@ -63,6 +63,16 @@ def _mark(text: np.ndarray, shingles: np.ndarray, bit: int) -> None:
         shingles[slot] |= bit
 
 
+@kernel_part
+def _compare(text: np.ndarray, shingles: np.ndarray) -> tuple[int, int]:
+    """How many of the text's shingles are in the title, and in the description."""
+    window, in_title, in_description = np.uint64(0), 0, 0
+    for at in range(len(text)):
+        window, slot = _shift_in(window, text[at])
+        in_title, in_description = in_title + (shingles[slot] & 1), in_description + (shingles[slot] >> 1)
+    return in_title, in_description
+
+
 @kernel
 def _count(
     text: np.ndarray,
@@ -74,32 +84,36 @@ def _count(
 ) -> int:
     word_count = 0
     for index in range(len(blocks)):
-        start, stop, row = blocks[index].start, blocks[index].stop, counts[index]
-        window, whole, word, ending, first_word = np.uint64(0), m.HASH_SEED, m.HASH_SEED, 0, word_count
-        for at in range(start, min(stop, start + _COMPARED_BYTES)):
-            window, slot = _shift_in(window, text[at])
-            row[IN_TITLE] += shingles[slot] & 1
-            row[IN_DESCRIPTION] += shingles[slot] >> 1
-        for at in range(start, stop + 1):  # with the newline, which ends the last word
-            code = byte = widen(text[at])
+        line, row = text[blocks[index].start : blocks[index].stop + 1], counts[index]  # with its newline
+        row[IN_TITLE], row[IN_DESCRIPTION] = _compare(line[: min(len(line) - 1, COMPARED_BYTES)], shingles)
+        whole, word, ending, size, first_word = m.HASH_SEED, m.HASH_SEED, 0, 0, word_count
+        for at in range(len(line)):
+            code = byte = widen(line[at])
+            if 97 <= byte <= 122:  # most bytes need none of the below
+                whole, word = m.mix(whole, byte), m.mix(word, byte)
+                size, ending = size + 1, 0
+                continue
             whole = m.mix(whole, byte)
-            if m.is_letter(byte) or byte >= 0x80:
+            if 65 <= byte <= 90 or byte >= 0x80:
                 word = m.mix(word, byte)
             elif word != m.HASH_SEED:
                 words[word_count] = word
                 word, word_count = m.HASH_SEED, word_count + 1
-            if 0x80 <= byte < 0xC0 or at == stop:
+            if byte == m.SPACE:
+                size, ending = size + 1, 0
+                continue
+            if 0x80 <= byte < 0xC0 or at == len(line) - 1:
                 continue
             if 0xC0 <= byte < 0xE0:
-                code = (byte & 31) << 6 | text[at + 1] & 63
+                code = (byte & 31) << 6 | line[at + 1] & 63
             elif 0xE0 <= byte < 0xF0:
-                code = (byte & 15) << 12 | (text[at + 1] & 63) << 6 | text[at + 2] & 63
+                code = (byte & 15) << 12 | (line[at + 1] & 63) << 6 | line[at + 2] & 63
             # A Chinese, Japanese or Korean character says about as much as three letters.
-            row[SIZE] += 3 if 0x3040 <= code < 0xD7B0 else 1
+            size += 3 if 0x3040 <= code < 0xD7B0 else 1
             kind = widen(classes[code])
             if 0 < kind < COLON:
                 row[kind] += 1
             if kind != CLOSER:
                 ending = ELLIPSIS if kind == STOPS and ending in (STOPS, ELLIPSIS) else kind
-        row[ENDING], row[HASH], row[WORDS] = ending, whole, word_count - first_word
+        row[SIZE], row[ENDING], row[HASH], row[WORDS] = size, ending, whole, word_count - first_word
     return word_count

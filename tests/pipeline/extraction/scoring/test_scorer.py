@@ -1,18 +1,21 @@
 import lightgbm
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from pipeline.extraction.learning.example import Example
+from pipeline.extraction.learning.fitting import PARAMETERS, fit_scorer
 from pipeline.extraction.parsing.document import parse
+from pipeline.extraction.parsing.markup import name_hash
 from pipeline.extraction.parsing.slimming import slim
 from pipeline.extraction.scoring import wording
-from pipeline.extraction.scoring.features import Layout, distances, running_sum
-from pipeline.extraction.scoring.fitting import PARAMETERS, Example, fit_scorer
+from pipeline.extraction.scoring.columns import ROW, column_names
+from pipeline.extraction.scoring.context import add_context
+from pipeline.extraction.scoring.features import describe
 from pipeline.extraction.scoring.forest import Forest
 from pipeline.extraction.scoring.labels import label_blocks, word_f1
-from pipeline.extraction.scoring.outline import ANCESTRY, ancestry
-from pipeline.extraction.scoring.scorer import Scorer, bundled_scorer, feature_names
+from pipeline.extraction.scoring.layout import COMPANIES, Layout
+from pipeline.extraction.scoring.lexicon import SLOTS, Lexicon, weigh
+from pipeline.extraction.scoring.scorer import Scorer, bundled_scorer
 from pipeline.extraction.train import site_of
 
 
@@ -29,7 +32,8 @@ def test_the_forest_predicts_what_lightgbm_does():
 
 
 def test_the_bundled_model_was_trained_on_the_present_features():
-    assert bundled_scorer().features == feature_names(layout("<p>x"))
+    assert bundled_scorer().features == column_names()
+    assert len(column_names()) == ROW.itemsize // 4
 
 
 def test_text_counts_by_hand():
@@ -37,31 +41,37 @@ def test_text_counts_by_hand():
     assert layout("<p>Zé, 語 99. A.").counts[:, columns].tolist() == [[14, 1, 2, 2, 2, 3]]
 
 
-@given(st.lists(st.sampled_from(["<div>", "</div>", "<p>x</p>"]), max_size=30))
-def test_containers_match_plain_python(pieces):
-    page = layout("".join(pieces) + "<p>x</p>")
-    parents, below = page.document.nodes["parent"], {}
-    ancestors = [[holder] for holder in page.document.blocks["holder"].tolist()]
-    for block, chain in enumerate(ancestors):
-        while chain[-1]:
-            chain.append(parents[chain[-1]])
-        for node in chain:
-            below.setdefault(node, []).append(block)
-    for block, chain in enumerate(ancestors):
-        nearest = next((below[node] for node in chain if len(below[node]) > 1), [block])
-        assert list(range(page.firsts[0, block], page.lasts[0, block])) == nearest
+def weights(**words):
+    table = np.zeros(SLOTS, np.int8)
+    table[[name_hash(word) % SLOTS for word in words]] = list(words.values())
+    return table
 
 
 def test_class_weights_are_summed_along_the_ancestors():
-    page = layout("<div class='aa bb'><p class=cc>x</p></div>")
-    rows = ancestry(page.document.nodes, page.places, np.array([10, 30, -50], np.int8))
-    found = dict(zip(ANCESTRY, rows[page.document.blocks["holder"][0]], strict=True))
-    assert (found["own_mean"], found["least"], found["most"], found["sum"]) == (-50, -50, 20, -30)
+    page, none = layout("<div class='aa bb'><p class=cc>x</p></div>"), weights()
+    rows = weigh(page, Lexicon(weights(aa=10, bb=30, cc=-50), none, none), describe(page))
+    assert rows[["class_mean", "classes_least", "classes_most", "classes_sum"]].item() == (-50, -50, 20, -30)
 
 
-def test_distances_count_what_lies_between():
-    before, after = distances(np.array([True, False, False, True]), running_sum(np.array([1, 2, 4, 8])))
-    assert (before[1:].tolist(), after[:-1].tolist()) == ([0, 2, 6], [6, 4, 0])
+def test_a_heading_speaks_for_its_subsections_and_the_element_it_opens():
+    page, none = layout("<h1>Wall</h1><div><h2>Related</h2><h3>Pier</h3><p>x</div><h2>End</h2>"), weights()
+    rows = weigh(page, Lexicon(none, none, weights(related=-80)), describe(page))
+    assert rows["heading_opening"].tolist() == [0, -40, 0, 0, 0]  # over one word and one more
+    assert rows["outer_opening"].tolist() == [0, 0, -40, -40, 0]
+    assert rows["least_opening"].tolist() == [0, -40, -40, -40, 0]
+
+
+def test_the_way_from_the_title_counts_the_elements_that_close():
+    rows = describe(layout(f"<p>a<main><article><h1>T</h1><p>{'x' * 90}</article><p>b</main><p>c"))
+    assert rows["title_steps"].tolist() == [3, 0, 1, 2, 3]
+    assert rows["title_prose"].tolist() == [90, 0, 0, 90, 90]
+
+
+def test_the_second_pass_sees_what_lies_between_main_blocks():
+    page = layout("<p>a<p>bb<p>cccc<p>dddddddd")
+    rows = add_context(page, np.array([1.0, 0, 0, 1]), describe(page))
+    assert (rows["since_main"][1:].tolist(), rows["until_main"][:-1].tolist()) == ([0, 2, 6], [6, 4, 0])
+    assert rows["company_score"]["mean"][0, COMPANIES.index("after")] == pytest.approx(8 / (14 + 1))
 
 
 def test_word_f1_by_hand():

@@ -1,0 +1,1 @@
+"""Fit the block scorer to labelled pages. Only training imports this."""
