@@ -5,6 +5,7 @@ import numpy as np
 from pipeline.extraction.compiled import kernel, kernel_part, widen
 from pipeline.extraction.parsing import markup as m
 from pipeline.extraction.parsing import nodes as n
+from pipeline.extraction.parsing.characters import copy_words, is_exponent, read_character, starts_new_word
 from pipeline.extraction.parsing.markup import TAG, TRAITS
 
 BLOCK = np.dtype(
@@ -17,27 +18,23 @@ BLOCK = np.dtype(
         ("letters", "i4"),  # bytes, less white space
         ("linked", "i4"),  # of those, the ones in links
         ("page_linked", "i4"),
-        ("bold", "i4"),
         ("in_control", "i4"),
         ("pieces", "i4"),  # text nodes
         ("images", "i4"),  # since the block before
         ("controls", "i4"),
     ]
 )
-IN_CODE, IN_ROW, IN_FORMULA, IN_LINK, IN_PAGE_LINK, IN_BOLD, IN_CONTROL, IN_PRE = (1 << b for b in range(8))
-
-QUOTES_CODE = 1 << 8  # some of it is in a <code>
+IN_CODE, IN_ROW, IN_FORMULA, IN_LINK, IN_PAGE_LINK, IN_CONTROL, IN_PRE = (1 << b for b in range(7))
+QUOTES_CODE = 1 << 7  # some of it is in a <code>
 
 # What stands between two pieces of text. The widest gap wins.
 _NONE, _SPACE, _LINE, _PARAGRAPH = range(4)
 _BR, _BUTTON, _CODE, _FORMULA, _IMG = (TAG[name] for name in ("br", "button", "code", "x-formula", "img"))
 _LI, _LISTING, _NOSCRIPT, _OL, _P = (TAG[name] for name in ("li", "listing", "noscript", "ol", "p"))
 _PRE, _SUP, _TR = (TAG[name] for name in ("pre", "sup", "tr"))
-_AMPERSAND, _BAR, _CARET, _DOT, _ZERO, _TAB, _HASH, _CLOSE = b"&|^.0\t#)"
+_BAR, _CARET, _DOT, _ZERO, _HASH = b"|^.0#"
 # Highlighters wrap each line in a span, and some leave the line breaks to a style sheet.
 _LINE_STYLES = tuple(m.name_hash(f"span{name}") for name in ("line", "codeline", "tokenline"))
-_IS_PLAIN = np.ones(256, np.uint8)  # bytes that stand for themselves in `_read_character`, less white space
-_IS_PLAIN[[*range(m.SPACE + 1), _AMPERSAND, 0xC2, 0xE2, 0xE3, 0xEE, 0xEF]] = 0
 _MAX_CELL_BREAKS, _MAX_CELL_LETTERS = 4, 1200  # beyond these a cell is a column of the page's layout
 
 
@@ -79,7 +76,7 @@ def _own_context(nodes: np.ndarray, index: int, outside: int) -> int:
         return IN_FORMULA
     if node.flags & n.LINK:
         return IN_LINK | (IN_PAGE_LINK if node.flags & n.PAGE_LINK else 0)
-    return (IN_BOLD if TRAITS[node.tag] & m.BOLD else 0) | (IN_CONTROL if TRAITS[node.tag] & m.CONTROL else 0)
+    return IN_CONTROL if TRAITS[node.tag] & m.CONTROL else 0
 
 
 @kernel_part
@@ -106,44 +103,6 @@ def _is_ornament(data: np.ndarray, nodes: np.ndarray, index: int, context: int) 
         last = data[nodes[node.end - 1].stop - 1]
         return last == _HASH or (last == 0xB6 and data[nodes[node.end - 1].stop - 2] == 0xC2)  # or ¶
     return False
-
-
-@kernel_part
-def _read_character(data: np.ndarray, at: int) -> tuple[int, int]:
-    """The next byte of text and the markup it takes. -1 is nothing to see, and 0 a fixed space."""
-    byte = widen(data[at])
-    if byte == _AMPERSAND:  # the serialiser writes only &amp; &lt; &gt; and &nbsp;
-        name = data[at + 1]
-        if name == 97:
-            return byte, 5
-        return (0, 6) if name == 110 else (m.LESS if name == 108 else m.GREATER, 4)
-    if byte == 0xC2 and (data[at + 1] == 0xAD or data[at + 1] < 0xA0):  # soft hyphen, C1 controls
-        return -1, 2
-    if byte == 0xE2 and data[at + 1] == 0x80:
-        last = data[at + 2]
-        if last <= 0x8B or last == 0xA8 or last == 0xA9:  # typographic spaces, line separators
-            return -1 if last == 0x8B else 0, 3
-    if byte == 0xE3 and data[at + 1] == 0x80 and data[at + 2] == 0x80:  # the ideographic space
-        return 0, 3
-    if byte == 0xEF and data[at + 1] == 0xBB and data[at + 2] == 0xBF:  # a stray byte order mark
-        return -1, 3
-    if byte == 0xEE or (byte == 0xEF and data[at + 1] < 0xA4):  # private use: the glyphs of icon fonts
-        return -1, 3
-    if byte < m.SPACE and byte != m.NEWLINE and byte != _TAB:
-        return m.SPACE, 1
-    return byte, 1
-
-
-@kernel_part
-def _copy_words(source: np.ndarray, target: np.ndarray) -> tuple[int, int]:
-    """Copies plain bytes and the single spaces between them, and counts all and the spaces."""
-    at = spaces = 0
-    for byte in source:
-        if (_IS_PLAIN[byte] | ((byte == m.SPACE) & _IS_PLAIN[source[min(at + 1, len(source) - 1)]])) == 0:
-            break
-        target[at] = byte
-        at, spaces = at + 1, spaces + (byte == m.SPACE)
-    return at, spaces
 
 
 @kernel_part
@@ -223,7 +182,7 @@ def _lay_out(
         if not node.letters and not in_code:
             gap, at = max(gap, _SPACE), node.stop
         while at < node.stop:
-            byte, width = _read_character(data, at)
+            byte, width = read_character(data, at)
             at += width
             if byte < 0:
                 continue
@@ -243,12 +202,12 @@ def _lay_out(
                 if size and text[size - 1] != m.NEWLINE and byte != m.NEWLINE:
                     text[size] = m.NEWLINE
                     size += 1
-            elif gap == _SPACE or (apart and _starts_new_word(text[size - 1], byte)):
+            elif gap == _SPACE or (apart and starts_new_word(text[size - 1], byte)):
                 text[size] = m.SPACE
                 size += 1
             elif byte == m.NEWLINE and not context & IN_PRE and nodes[index - 2].tag == _BR and not letters:
                 continue
-            elif raised and _is_exponent(text[size - 1], byte, nodes[current].letters):
+            elif raised and is_exponent(text[size - 1], byte, nodes[current].letters):
                 text[size] = _CARET
                 size += 1
             while bars > 0 and context & IN_ROW and not in_code:
@@ -259,7 +218,7 @@ def _lay_out(
             letters += byte > m.SPACE
             gap, apart, raised = _NONE, False, False
             # Most bytes need none of the above.
-            copied, spaces = _copy_words(data[at : node.stop], text[size:]) if byte > m.SPACE else (0, 0)
+            copied, spaces = copy_words(data[at : node.stop], text[size:]) if byte > m.SPACE else (0, 0)
             size, at, letters = size + copied, at + copied, letters + copied - spaces
         closed = 0
         if letters:
@@ -270,22 +229,6 @@ def _lay_out(
             block.context |= context & QUOTES_CODE
             block.linked += letters if context & IN_LINK else 0
             block.page_linked += letters if context & IN_PAGE_LINK else 0
-            block.bold += letters if context & IN_BOLD else 0
             block.in_control += letters if context & IN_CONTROL else 0
     block.stop, text[size] = size, m.NEWLINE
     return count, size + 1
-
-
-@kernel_part
-def _starts_new_word(before: int, byte: int) -> bool:
-    is_capital, is_digit = 65 <= byte <= 90, 48 <= byte <= 57
-    ends_word = 97 <= before <= 122 or before == 58
-    return (ends_word and (is_capital or is_digit or byte == 36)) or (48 <= before <= 57 and is_capital)
-
-
-@kernel_part
-def _is_exponent(before: int, byte: int, letters: int) -> bool:
-    """Tells 10<sup>6</sup> and x<sup>n</sup> from 1<sup>st</sup>, M<sup>me</sup> and a note after a stop."""
-    has_base = m.is_letter(before) or 48 <= before <= 57 or before == _CLOSE
-    is_number = 48 <= byte <= 57 or (byte == m.DASH and letters > 1)
-    return has_base and (is_number or (letters == 1 and byte in (105, 107, 110, 120)))  # i, k, n, x
