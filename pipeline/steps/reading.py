@@ -28,6 +28,7 @@ from pipeline.tasks.phases import Phases
 from pipeline.tasks.pieces import Piece, PieceWriter, write_piece
 
 BATCH_RECORDS, BATCH_BYTES = 512, 24 << 20
+LAST_PAGE_BYTES = 4 << 20  # room for the page that fills a batch; a larger one costs a copy
 PART_RECORDS = 100_000
 
 SCHEMA = pa.schema(
@@ -133,8 +134,9 @@ def _batches(
     position = part = part_start = part_bytes = 0
     while True:
         with attempt.timing("read"):
-            taken = take_batch(records)
-            batch = _to_batch(taken, file, position)
+            pages = _Pages()
+            taken = take_batch(map(pages.take_from, records))
+            batch = _to_batch(taken, pages.column(), file, position)
             for name, column in scores.items():
                 batch = batch.append_column(name, column.slice(position, len(taken)))
         if not taken:
@@ -177,12 +179,41 @@ def take_batch(records: Iterator[Record]) -> list[Record]:
     return taken
 
 
-def _to_batch(records: list[Record], file: InputFile, first: int) -> pa.RecordBatch:
+class _Pages:
+    """A batch's `html`. A page moves here as it is read, while in the CPU's cache, and is held once."""
+
+    def __init__(self) -> None:
+        self._data = pa.allocate_buffer(BATCH_BYTES + LAST_PAGE_BYTES, resizable=True)
+        self._offsets = [0]
+        self._is_page: list[bool] = []
+
+    def take_from(self, record: Record) -> Record:
+        start, page = self._offsets[-1], record.html or b""
+        end = start + len(page)
+        if end > self._data.size:
+            self._data.resize(end)
+        memoryview(self._data).cast("B")[start:end] = page
+        self._offsets.append(end)
+        self._is_page.append(record.html is not None)
+        record.html = None
+        return record
+
+    def column(self) -> pa.LargeBinaryArray:
+        valid = pa.array(self._is_page, pa.bool_()).buffers()[1]
+        offsets = pa.array(self._offsets, pa.int64()).buffers()[1]
+        buffers = [valid, offsets, self._data[: self._offsets[-1]]]
+        return pa.Array.from_buffers(pa.large_binary(), len(self._is_page), buffers)
+
+
+def _to_batch(
+    records: list[Record], pages: pa.LargeBinaryArray, file: InputFile, first: int
+) -> pa.RecordBatch:
     key, positions = file_key(file), range(first, first + len(records))
     columns: dict[str, Any] = {
         name: [getattr(record, name, None) for record in records] for name in SCHEMA.names
     }
     columns["id"] = [document_id(key, position) for position in positions]
+    columns["html"] = pages
     columns["position"] = list(positions)
     columns["source"] = [file.path] * len(records)
     columns["source_name"] = [record.source_name or file.source_name for record in records]

@@ -9,6 +9,7 @@ from zlib_ng import zlib_ng
 GZIP = 16 + zlib.MAX_WBITS
 MEMBER_MAGIC = b"\x1f\x8b\x08"
 FEED_BYTES = 1 << 16
+FIRST_FEED_BYTES = 1 << 10  # most members are this small, and what is fed beyond one's end is copied
 PIECE_BYTES = 1 << 20
 # Inflating damaged data can run on into the next members before it fails, so this much is kept.
 REWIND_BYTES = 2 << 20
@@ -60,7 +61,7 @@ def inflate_members(chunks: Iterator[bytes]) -> Iterator[Start | bytes | Gap]:
         inflater, ran_out = zlib_ng.decompressobj(GZIP), False
         try:
             while not inflater.eof and not ran_out:
-                data = stored.at(position, FEED_BYTES)
+                data = stored.at(position, FIRST_FEED_BYTES if position == start else FEED_BYTES)
                 piece = inflater.decompress(data, PIECE_BYTES)
                 position += len(data) - len(inflater.unused_data or inflater.unconsumed_tail)
                 ran_out = not data and not piece and not inflater.eof
