@@ -1,14 +1,9 @@
 """Open a file anywhere as a stream of bytes."""
 
-import bz2
 import contextlib
-import gzip
 import io
-import lzma
-import sys
 import tempfile
 import time
-import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -16,26 +11,15 @@ from typing import IO, Any
 from botocore.exceptions import EndpointConnectionError, NoCredentialsError
 
 from core.errors import RunError
+from core.user_files.compression import DAMAGE, opener_of
 from pipeline.sources.file_systems import file_system, is_mirror
 from pipeline.sources.records import BlockedError, CutFileError, MissingError, UnreachableError
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.uris import is_http, is_local, is_on_s3, shown
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 Chunks = Generator[bytes, None, None]
 
 CHUNK_BYTES = 1 << 18
-GZIP_MAGIC = b"\x1f\x8b"
-_OPENERS: dict[tuple[bytes, ...], Any] = {
-    (GZIP_MAGIC,): gzip.open,
-    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): zstd.open,  # pzstd begins with a skippable frame
-    (b"BZh",): bz2.open,
-    (b"\xfd7zXZ",): lzma.open,
-}
 
 
 def cut_file(name: str, where: str) -> CutFileError:
@@ -138,13 +122,13 @@ def peek(chunks: Iterator[bytes], count: int = 32) -> tuple[bytes, Chunks]:
 
 
 def is_compressed(head: bytes) -> bool:
-    return any(head.startswith(magics) for magics in _OPENERS)
+    return opener_of(head) is not None
 
 
 def decompressed(chunks: Iterator[bytes], name: str) -> Chunks:
     """Undo the compression that the first bytes announce, if any."""
     head, chunks = peek(chunks)
-    opener = next((opener for magics, opener in _OPENERS.items() if head.startswith(magics)), None)
+    opener = opener_of(head)
     if opener is None:
         yield from chunks
         return
@@ -154,7 +138,7 @@ def decompressed(chunks: Iterator[bytes], name: str) -> Chunks:
                 yield chunk
     except EOFError:
         raise cut_file(name, "inside its compressed data") from None
-    except (OSError, zlib.error, zstd.ZstdError, lzma.LZMAError) as error:
+    except DAMAGE as error:
         raise RunError(f"{name} has damaged compressed data ({error}). Copy or download it again.") from None
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParser
 
+from core.user_files.compression import GZIP_MAGIC
 from pipeline.sources import streams
 from pipeline.sources.formats import bodies
 from pipeline.sources.formats.gzip_members import inflate_members
@@ -31,7 +32,7 @@ _PARSER = StatusAndHeadersParser([], verify=False)
 def read_warc(chunks: Iterator[bytes], name: str, settings: ReadSettings) -> Iterator[Record]:
     head, chunks = streams.peek(chunks)
     # The name decides only where damage has hit the very first bytes.
-    gzipped = head.startswith(streams.GZIP_MAGIC) or (
+    gzipped = head.startswith(GZIP_MAGIC) or (
         name.lower().endswith(".gz") and b"WARC/" not in head and not streams.is_compressed(head)
     )
     events = inflate_members(chunks) if gzipped else streams.decompressed(chunks, name)
