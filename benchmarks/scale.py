@@ -56,7 +56,7 @@ def curate_corpus(work: Path, inputs: str) -> dict:
         "cpu": sum(
             seconds for title, seconds in phases.items() if title.startswith((*CORPUS_WIDE, "filter"))
         ),
-        "driver": _peak_bytes(),
+        "driver": peak_bytes(),
         "worker": report.timings.peak_worker_bytes,
         "kept": report.documents,
     }
@@ -98,7 +98,7 @@ def cluster_keys(work: Path, count: str) -> dict:
             ((linked["twin"].to_numpy() == docs - docs % 10) & (linked["size"].to_numpy() == 4)).sum()
         )
     expected = sum(len(range(place, documents, 10)) for place in (1, 2, 3))
-    return {"wall": seconds, "peak": _peak_bytes(), "wrong": max(rows, expected) - right}
+    return {"wall": seconds, "peak": peak_bytes(), "wrong": max(rows, expected) - right}
 
 
 def plan_files(work: Path, count: str) -> dict:
@@ -140,15 +140,9 @@ def count_requests(work: Path, count: str) -> dict:
         return {"requests": sum(store.requests().values()) - before, "kept": report.documents}
 
 
-def _peak_bytes() -> int:
-    return (
-        int(
-            next(row for row in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in row).split()[
-                1
-            ]
-        )
-        * 1024
-    )
+def peak_bytes() -> int:
+    [line] = (line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
+    return int(line.split()[1]) * 1024
 
 
 def _apart(function: Callable, work: Path, argument: object) -> dict:
@@ -169,23 +163,23 @@ def _pair(work: Path, sizes: tuple[int, int], identical: bool) -> Iterator[dict]
         yield _apart(curate_corpus, work, name)
 
 
-def _growth(name: str, small: float, large: float, most: float | None) -> Iterator[Bar]:
+def growth(name: str, small: float, large: float, most: float | None) -> Iterator[Bar]:
     yield f"{name}: {small:,.1f} to {large:,.1f}, times", large / small, most
 
 
 def corpus(work: Path) -> Iterator[Bar]:
     small, large = _pair(work, (100_000, 1_000_000), identical=False)
-    yield from _growth("100,000 to 1,000,000 documents, wall s", small["wall"], large["wall"], 12)
-    yield from _growth("  CPU s of the corpus-wide phases", small["cpu"], large["cpu"], 12)
-    yield from _growth("  driver MB", small["driver"] / 1e6, large["driver"] / 1e6, 1.5)
+    yield from growth("100,000 to 1,000,000 documents, wall s", small["wall"], large["wall"], 12)
+    yield from growth("  CPU s of the corpus-wide phases", small["cpu"], large["cpu"], 12)
+    yield from growth("  driver MB", small["driver"] / 1e6, large["driver"] / 1e6, 1.5)
     yield "  largest worker, GB", max(small["worker"], large["worker"]) / GB, 2
     yield "  share of the planted copies missed", (large["kept"] - 900_000) / 100_000, 0.01
 
 
 def identical(work: Path) -> Iterator[Bar]:
     small, large = _pair(work, (10_000, 100_000), identical=True)
-    yield from _growth("10,000 to 100,000 identical pages, wall s", small["wall"], large["wall"], 10)
-    yield from _growth("  CPU s of the corpus-wide phases", small["cpu"], large["cpu"], 10)
+    yield from growth("10,000 to 100,000 identical pages, wall s", small["wall"], large["wall"], 10)
+    yield from growth("  CPU s of the corpus-wide phases", small["cpu"], large["cpu"], 10)
     yield "  kept", large["kept"], 1
 
 
@@ -203,7 +197,7 @@ def plan(work: Path) -> Iterator[Bar]:
 
 def requests(work: Path) -> Iterator[Bar]:
     small, large = (_apart(count_requests, work, count) for count in (1000, 10_000))
-    yield from _growth(
+    yield from growth(
         "1,000 to 10,000 tiny files, requests a file",
         small["requests"] / 1000,
         large["requests"] / 10_000,
@@ -213,6 +207,16 @@ def requests(work: Path) -> Iterator[Bar]:
 
 
 PARTS = {part.__name__: part for part in (corpus, identical, keys, plan, requests)}
+
+
+def all_met(bars: Iterator[Bar]) -> bool:
+    """Prints each as it comes."""
+    passed = True
+    for name, value, most in bars:
+        verdict = "" if most is None else f"  <= {most}: {'met' if value <= most else 'MISSED'}"
+        print(f"{name:72}{value:9,.3f}{verdict}", flush=True)
+        passed &= most is None or value <= most
+    return passed
 
 
 def main() -> None:
@@ -225,16 +229,11 @@ def main() -> None:
         return print(json.dumps(globals()[name](Path(work), argument)))
     from tests.runs import run
 
-    passed = True
     with tempfile.TemporaryDirectory(prefix="crawlmill-bench-") as folder:
         work = Path(folder)
         write_corpus(work / "few", 2000, identical=False)
         run(work / "few", work / "tokenizer-run", only="minhash", set={"tokenize.vocab_size": 16_000})
-        for part in options.parts or PARTS:
-            for name, value, most in PARTS[part](work):
-                verdict = "" if most is None else f"  <= {most}: {'met' if value <= most else 'MISSED'}"
-                print(f"{name:72}{value:9,.3f}{verdict}", flush=True)
-                passed &= most is None or value <= most
+        passed = all_met(bar for part in options.parts or PARTS for bar in PARTS[part](work))
     sys.exit(0 if passed else 1)
 
 
