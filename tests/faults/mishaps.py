@@ -34,8 +34,8 @@ def leave_room(size):
 class Mishaps:
     """In each `next_try`, one strikes at the first kind of file under `folder` that has had none yet."""
 
-    def __init__(self, kind, folder):
-        self.kind, self.folder = kind, folder
+    def __init__(self, kind, folder, in_work_files):
+        self.kind, self.folder, self.in_work_files = kind, folder, in_work_files
         self.as_killed = folder.with_name(f"{folder.name}-as-killed")
         self.places = []
         self._lock = threading.Lock()
@@ -61,9 +61,11 @@ class Mishaps:
             return False
         if self.kind != "full disk" and threading.current_thread() is not threading.main_thread():
             return False
-        place = str(path.relative_to(self.folder))
-        place = re.sub(r"[0-9a-f]{8,}|\d+", "", place)
-        if path.parent.name in ("insights", "tokenizer") or path.parent.parent.name == "phases":
+        is_work = path.parent.parent.name == "phases"
+        if is_work and not self.in_work_files:
+            return False
+        place = re.sub(r"[0-9a-f]{8,}|\d+", "", str(path.relative_to(self.folder)))
+        if is_work or path.parent.name in ("insights", "tokenizer"):
             place = f"{Path(place).parent}{' commit' * bool(re.search(r'[0-9a-f]{5}[.]json[.]', path.name))}"
         self.struck = place not in self.places
         self.places += [place] * self.struck

@@ -41,7 +41,7 @@ def command(*arguments):
 
 def repeated_until_whole(kind, folder, capsys, *arguments, manifest="manifest.json"):
     """Gives the places where it was stopped."""
-    mishaps = Mishaps(kind, folder)
+    mishaps = Mishaps(kind, folder, in_work_files=arguments[0] == "run")  # all write those in one way
     last_word = folder / "out" / manifest
     before = last_word.exists() and last_word.read_bytes()
     while True:
