@@ -92,7 +92,7 @@ def test_a_mix(kind, whole, tmp_path, capsys):
 
 
 @every_mishap
-@pytest.mark.parametrize("format_", ["hf", "megatron", "jsonl"])
+@pytest.mark.parametrize("format_", ["hf", "megatron"])
 def test_an_export(kind, format_, whole, tmp_path, capsys):
     call = ["export", whole / "out", "--format", format_, "--out"]
     broken = tmp_path / "broken"

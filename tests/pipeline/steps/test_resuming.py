@@ -231,7 +231,7 @@ def test_neither_a_full_disk_nor_the_loss_of_every_file_is_allowed_for(tmp_path,
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(RunError, match=r"read failed on .*No space left"):
+    with monkeypatch.context() as patch, pytest.raises(RunError, match=r"cannot write in .*No space left"):
         patch.setattr(reading, "write_piece", full)
         run("latest", tmp_path / "out", mirror=tmp_path / "mirror", max_failed=9, **QUICK)
     (tmp_path / "mirror" / path).unlink()
