@@ -26,6 +26,8 @@ _WORDS = {
     "product": "product products price cart",
     "folded": "accordion accordian tabpanel collapse collapsed collapsible expander faq spoiler "
     "tab pane toggle carousel",
+    "reviews": "review reviews bewertungen rezensionen avis opiniones recensioni",
+    "signature": "signature",
 }
 HINT = {name: 1 << bit for bit, name in enumerate(_WORDS)}
 WORD_TABLE = name_table({word: HINT[name] for name, words in _WORDS.items() for word in words.split()})

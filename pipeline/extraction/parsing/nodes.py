@@ -31,15 +31,12 @@ NODE = np.dtype(
     ]
 )
 NEVER_TEXT, HIDDEN, CODE_BOX, LINK, PAGE_LINK, CLASSED, UNBULLETED = (1 << bit for bit in range(7))
-HOLDS_LAYOUT, HOLDS_LINK, HOLDS_IMAGE, HOLDS_CONTROL, HOLDS_HEADING, HOLDS_NEWLINE = (
-    1 << b for b in range(6)
-)
+HOLDS_LAYOUT, HOLDS_LINK, HOLDS_NEWLINE, HOLDS_CONTROL = (1 << bit for bit in range(4))
 
 _HOLDS = np.zeros(len(TAG), np.int32)
 _HOLDS[[TAG["table"], TAG["pre"], TAG["form"], TAG["h1"]]] = HOLDS_LAYOUT
-_HOLDS[TAG["a"]], _HOLDS[TAG["img"]] = HOLDS_LINK, HOLDS_IMAGE
+_HOLDS[TAG["a"]] = HOLDS_LINK
 _HOLDS[TRAITS & m.CONTROL > 0] |= HOLDS_CONTROL
-_HOLDS[TRAITS & m.HEADING > 0] |= HOLDS_HEADING
 
 _CLASS, _ID, _ROLE, _ITEMPROP, _HREF = map(m.name_hash, ("class", "id", "role", "itemprop", "href"))
 _STYLE, _HIDDEN, _ARIA_HIDDEN, _START = map(m.name_hash, ("style", "hidden", "aria-hidden", "start"))

@@ -14,7 +14,8 @@ _SURE = 0.85  # the score that overrules a name such as "footer"
 _STORY_SIZE = 800  # characters of likely prose, after which comments are an afterword and not the page
 _STORY_SHARE = 0.6  # of likely prose, from which a page is no list of links
 
-_COMMENTS = HINT["comments"]
+_COMMENTS, _REVIEWS = HINT["comments"], HINT["reviews"]
+_SIGNED = HINT["forum"] | HINT["signature"]
 _NEVER_HINTS = HINT["footer"] | HINT["consent"]
 _ASIDE_HINTS = sum(
     HINT[name] for name in ("navigation", "overlay", "sidebar", "comments", "related", "sharing", "promotion")
@@ -42,7 +43,7 @@ def judge(page: Layout, scores: np.ndarray) -> np.ndarray:
     document, verdicts = page.document, np.zeros(len(scores), VERDICT)
     _even_out_tables(document.nodes, document.blocks, page.measures, scores, verdicts)
     _classify(document.blocks, page.counts, page.measures, verdicts)
-    _doubt_around_story(page.measures, verdicts)
+    _doubt_afterwords(page.measures, page.totals, verdicts)
     return verdicts
 
 
@@ -76,6 +77,7 @@ def _classify(blocks: np.ndarray, counts: np.ndarray, measures: np.ndarray, verd
         verdict.is_furniture = (
             ((own.landmarks & _NAV) | (own.hints & _NEVER_HINTS) != 0)
             | (own.landmarks & (_FOOTER | _QUOTING) == _FOOTER)
+            | ((own.hints & _SIGNED == _SIGNED) & (block.context & (b.IN_CODE | b.QUOTES_CODE) == 0))
             | ((block.in_control == block.letters) & (not is_question))
         )
         verdict.is_aside = (
@@ -90,8 +92,8 @@ def _classify(blocks: np.ndarray, counts: np.ndarray, measures: np.ndarray, verd
 
 
 @kernel
-def _doubt_around_story(measures: np.ndarray, verdicts: np.ndarray) -> None:
-    """Comments are a forum's text, and links a listing's. Around a story they must be likely to count."""
+def _doubt_afterwords(measures: np.ndarray, totals: np.ndarray, verdicts: np.ndarray) -> None:
+    """Comments, links and reviews can be a page's text. Beside a story or a price they must be likely."""
     mass = story_mass = story_size = 0.0
     for index in range(len(measures)):
         own, score = measures[index], verdicts[index].score
@@ -101,7 +103,8 @@ def _doubt_around_story(measures: np.ndarray, verdicts: np.ndarray) -> None:
         own, verdict = measures[index], verdicts[index]
         is_comment = own.hints & _COMMENTS != 0
         is_teaser = (own.linked > 0.8) & (own.level == 0) & (story_mass > _STORY_SHARE * mass)
+        is_review = (own.hints & _REVIEWS != 0) & (totals[len(measures)].prices > 0)
         if verdict.score > LIKELY:
             story_size += 0.0 if is_comment else own.prose
-        elif is_teaser or (is_comment and story_size >= _STORY_SIZE):
+        elif is_teaser or is_review or (is_comment and story_size >= _STORY_SIZE):
             verdict.score = 0

@@ -32,6 +32,7 @@ _PARTS = [
     *("<div>", "</div>", "<div class=post>", "<div class=comments>", "<nav>", "</nav>", "<main>", "<figure>"),
     *("<p>Share", "<p>" + "Sea walls. " * 40, "<h1>The harbour wall</h1>", "<h2>Related</h2>", "<h3>$5</h3>"),
     *("<p><a href>More</a>", "<pre>x</pre>", "<table><tr><td>a<td>b<tr><td>c<td>d</table>", "<img>"),
+    *("<div class=reviews>", "<div class=message-signature>"),
 ]
 _HEAD = "<title>The harbour wall</title><meta name=description content='Sea walls. Sea walls. Sea walls.'>"
 _MOST_CHARACTERS = 2000  # the interpreter takes a millisecond for a block

@@ -35,6 +35,18 @@ def test_a_doubtful_teaser_goes_in_a_story_and_stays_in_a_listing():
     assert kept(*LINKS, ("<p>Latest</p>", 0.9), teaser) == ["Latest", "Ten piers to see"]
 
 
+def test_doubtful_reviews_go_beside_a_price_and_stay_elsewhere():
+    review = (f"<div class=reviews><p>{LEAD}</p></div>", 0.65)
+    assert kept(*LINKS, ("<p>Trowel, $5</p>", 0.9), review) == ["Trowel, $5"]
+    assert kept(*LINKS, ("<p>Trowel</p>", 0.9), review) == ["Trowel", LEAD]
+
+
+def test_a_signature_goes_under_a_post_and_stays_in_a_manual():
+    signature = (f"<p class=signature>{LEAD}</p></div>", 0.8)
+    assert kept(*LINKS, ("<div class=message><p>Thanks!</p>", 0.9), signature) == ["Thanks!"]
+    assert kept(*LINKS, ("<div class=method><p>build</p>", 0.9), signature) == ["build", LEAD]
+
+
 @pytest.mark.parametrize(("name", "is_kept"), [("standfirst", True), ("caption", False)])
 def test_the_lead_under_the_title_is_kept(name, is_kept):
     parts = [("<h1>Wall</h1>", 0.9), (f"<p class={name}>{LEAD}</p>", 0.2), (f"<p>{STORY}</p>", 0.9)]
