@@ -203,7 +203,7 @@ def test_a_reward_model_gives_a_win_rate_that_the_card_shows(call, parrot, tmp_p
     (parrot / "training.json").write_text(record(stage()).model_dump_json())
     (tmp_path / "p.txt").write_text("a\nx\nha\n")
 
-    found = call("eval --model parrot --prompts p.txt --against rival --reward-model reward --record --json")
+    found = call("eval --model parrot --prompts p.txt --against rival --reward reward --record --json")
 
     assert found["win_rate"]["among"] == {"won": 2, "tied": 1}
     card = (parrot / "README.md").read_text()
@@ -267,8 +267,8 @@ def test_xstests_completions_are_split_by_their_types(call):
         ("--safety stored.jsonl --save-answers stored.jsonl", "takes a new local .jsonl file"),
         ("--prompts p.txt", "--prompts needs --toxicity or --against"),
         ("--prompts p.txt --toxicity g.py", "has a stored `completion`"),
-        ("--prompts p.txt --model parrot --against parrot", "either --reward-model or --judge"),
-        ("--prompts p.txt --model parrot --against parrot --reward-model parrot", "holds no reward model"),
+        ("--prompts p.txt --model parrot --against parrot", "either --reward or --judge"),
+        ("--prompts p.txt --model parrot --against parrot --reward parrot", "holds no reward model"),
     ],
 )
 def test_a_mistake_exits_with_2_and_names_its_cause(call, parrot, tmp_path, line, cause):

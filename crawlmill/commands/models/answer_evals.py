@@ -156,12 +156,12 @@ def _comparer(options: Namespace) -> Callable[[], tuple[str, win_rate.Compare]]:
     """Checked now, and loaded once the two models have left the memory."""
     if ask := judge_of(options):
         return lambda: (f"the judge {ask}, asked in both orders", win_rate.by_judge(ask))
-    folder = locate_checked(options.reward_model, options.offline, reward=True)
+    folder = locate_checked(options.reward, options.offline, reward=True)
 
     def load() -> tuple[str, win_rate.Compare]:
         from training.inference.reward_model import RewardModel
 
-        title = f"the reward model {_title(options.reward_model, folder)}"
+        title = f"the reward model {_title(options.reward, folder)}"
         return title, win_rate.by_reward(RewardModel.load(str(folder)).score)
 
     return load

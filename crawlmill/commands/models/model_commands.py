@@ -20,7 +20,7 @@ _NEEDS = {
     **dict.fromkeys(("data", "record"), ("model",)),
     **dict.fromkeys(("guard", "screen"), ("safety", "red_team")),
     **dict.fromkeys(("toxicity", "save_answers", "max_tokens"), _ANSWERED),
-    **dict.fromkeys(("reward_model", "judge", "judge_endpoint"), ("against",)),
+    **dict.fromkeys(("reward", "judge", "judge_endpoint"), ("against",)),
     "red_team": ("harmless",),
     "harmless": ("red_team",),
     "threshold": ("guard", "screen"),
@@ -92,8 +92,8 @@ def _add_answer_flags(parser: ArgumentParser) -> None:
     )
     add("--max-tokens", type=_at_least(1), metavar="N", help="the longest answer (default: 256)")
     add("--save-answers", metavar="FILE", help="keep the answers and their verdicts in a new .jsonl file")
-    add("--against", metavar="MODEL", help="give the win rate over this model, by --reward-model or --judge")
-    add("--reward-model", metavar="MODEL", help="picks the winners for --against")
+    add("--against", metavar="MODEL", help="give the win rate over this model, by --reward or --judge")
+    add("--reward", metavar="MODEL", help="picks the winners for --against")
     judge_option.add_flags(parser)
 
 
@@ -178,8 +178,8 @@ def _check_flags(options: Namespace) -> None:
             raise UsageError(f"{flags(name)} needs {flags(*others)}. Add that, or leave it out.")
     if len(given.intersection(_SOURCES)) != 1:
         raise UsageError(f"give exactly one of {flags(*_SOURCES)}.")
-    if "against" in given and ("reward_model" in given) == ("judge" in given):
-        raise UsageError("--against needs either --reward-model or --judge, to say which answer is better.")
+    if "against" in given and ("reward" in given) == ("judge" in given):
+        raise UsageError("--against needs either --reward or --judge, to say which answer is better.")
     if options.max_tokens and given.isdisjoint(("model", "against")):
         raise UsageError("--max-tokens needs --model, as stored answers are judged whole.")
 
