@@ -8,7 +8,7 @@
 # make check-gpu                                 every GPU test, then the training benchmark
 # make check-install PYTHON=python3.14           install the last commit afresh and use it; also EXTRAS=train
 # make test | test-gpu | lint | docs | bench | bench-train | bench-dashboard | bench-scale | bench-rerun
-#    | bench-generate | bench-recipes | models
+#    | bench-extraction | bench-generate | bench-recipes | models
 
 PYTHON ?= python3
 SHARED ?= ../shared
@@ -23,7 +23,7 @@ FLAGS = --out '$(OUT)' $(if $(RECIPE),--recipe '$(RECIPE)') $(if $(LIMIT),--limi
 	$(if $(DPO),--dpo '$(DPO)') $(if $(RANKS),--ranks '$(RANKS)') $(ARGS)
 
 .PHONY: crawl-snapshot train dashboard serve setup test test-gpu check-gpu check-install lint docs bench \
-	bench-train bench-dashboard bench-generate bench-scale bench-rerun bench-recipes models
+	bench-extraction bench-train bench-dashboard bench-generate bench-scale bench-rerun bench-recipes models
 
 crawl-snapshot: setup $(if $(TRAIN),.venv/installed-train) $(if $(SNAPSHOT),,$(SAMPLE)/written)
 ifdef SNAPSHOT
@@ -70,6 +70,10 @@ lint: .venv/installed-dev
 
 bench: setup .venv-datatrove/installed
 	$(BIN)/python benchmarks/speed.py --shared '$(SHARED)' --peer .venv-datatrove/bin/python
+	$(BIN)/python benchmarks/growth.py --shared '$(SHARED)'
+
+bench-extraction: .venv/installed-dev
+	$(BIN)/python benchmarks/extraction.py --data '$(SHARED)/data' $(ARGS)
 
 bench-train: .venv/installed-dev
 	$(BIN)/python benchmarks/train_speed.py $(ARGS)

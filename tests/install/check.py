@@ -136,7 +136,8 @@ def check_training(install, place, out):
 
 
 def check(folder, extras):
-    sources = {"wheel": built_wheel(folder).as_uri(), "git": f"git+{ROOT.as_uri()}"}
+    repository = ROOT.as_uri().replace("file://", "git+file://localhost")  # older pips want a host
+    sources = {"wheel": built_wheel(folder).as_uri(), "git": repository}
     install = Install(folder)
     for name, url in sources.items():
         install.pip("install", f"crawlmill @ {url}")
