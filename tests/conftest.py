@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import gc
 import os
 import shutil
@@ -12,6 +14,7 @@ from core.collector import collect_rarely
 
 # They start first, so that neither worker is left alone with one at the end.
 SLOWEST = ("tests/flows/test_", "test_train_command", "test_real_model", "test_browser", "test_serve")
+_shared = contextlib.ExitStack()
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # `datasets` would report each load to its makers
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads spin on the other tests' core
@@ -38,18 +41,35 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(kernels, ignore_errors=True))
 
 
+def is_slow(item):
+    return any(name in item.nodeid.partition("::")[0] for name in SLOWEST)
+
+
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: not any(name in item.nodeid.partition("::")[0] for name in SLOWEST))
+    items.sort(key=is_slow, reverse=True)
     gc.freeze()  # every library is loaded by now, and no collection need walk them
 
 
-@pytest.fixture(scope="session")
-def prefect():
-    """Ask for it first, so that it starts beside the other servers."""
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """The slowest files share one Prefect, which would cost CPU if it idled through all the others."""
+    if not nextitem or (nextitem.path != item.path and not is_slow(nextitem)):
+        _shared.close()
+        _prefect_server.cache_clear()
+
+
+@functools.cache
+def _prefect_server():
     from flows.services.launch import Service
 
-    with Service("Prefect", str(platformdirs.user_cache_path("crawlmill")), environment={}) as service:
-        yield service
+    cache = platformdirs.user_cache_path("crawlmill")
+    return _shared.enter_context(Service("Prefect", str(cache), environment={}))
+
+
+@pytest.fixture(scope="module")
+def prefect():
+    """Ask for it first, so that it starts beside the other servers."""
+    return _prefect_server()
 
 
 @pytest.fixture(scope="module")
