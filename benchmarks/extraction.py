@@ -17,6 +17,7 @@ from typing import Any
 import pyarrow.parquet as pq
 import trafilatura
 
+from classifiers.language import Py3langid
 from pipeline.extraction.page import extract_text
 from pipeline.extraction.scoring.labels import word_f1
 
@@ -36,6 +37,17 @@ def snippet_f1(texts: list[str], pages: list[dict[str, Any]]) -> float:
         leaks = [" ".join(snippet.split()) in flat for snippet in page["must_not_have"] or []]
         right, wrong = right + sum(found), wrong + found.count(False) + sum(leaks)
     return 2 * right / (2 * right + wrong)
+
+
+def print_by_language(texts: dict[str, list[str]], pages: list[dict[str, Any]]) -> None:
+    identifier, groups = Py3langid(), defaultdict(list)
+    for number, page in enumerate(pages):
+        code = next(iter(identifier.probabilities(" ".join(page["must_have"] or []), 1)), "")
+        groups[code if code in ("de", "en") else "other"].append(number)
+    for code, numbers in sorted(groups.items()):
+        chosen = [pages[n] for n in numbers]
+        scores = (f"{name} {snippet_f1([texts[name][n] for n in numbers], chosen):.3f}" for name in texts)
+        print(f"  snippet F1, {code:<5} {len(numbers):>4} pages: {', '.join(scores)}")
 
 
 def compare(path: Path, every: int) -> bool:
@@ -59,6 +71,7 @@ def compare(path: Path, every: int) -> bool:
         print(line, flush=True)
     if path.stem != "wcxb_dev":
         met &= snippet_f1(texts["crawlmill"], pages) >= snippet_f1(texts["trafilatura"], pages)
+        print_by_language(texts, pages)
     scores = defaultdict(list)
     for text, page in zip(texts["trafilatura"], pages, strict=True):
         if page["main_text"]:

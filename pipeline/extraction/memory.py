@@ -25,7 +25,13 @@ def write(out: np.ndarray, size: int, part: np.ndarray) -> int:
     return size + len(part)
 
 
-@intrinsic
+_NO_COUNTING: Any = {"_nrt": False}  # as in compiled.py
+_intrinsic: Callable[[Callable], Callable[..., Any]] = (
+    intrinsic  # its own type counts `typing` as an argument
+)
+
+
+@_intrinsic
 def _memchr(typing: Any, address: Any, byte: Any, length: Any) -> tuple[Any, Callable]:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, byte, length = arguments
@@ -37,7 +43,7 @@ def _memchr(typing: Any, address: Any, byte: Any, length: Any) -> tuple[Any, Cal
     return types.intp(types.intp, types.intc, types.intp), build
 
 
-@intrinsic
+@_intrinsic
 def _memcpy(typing: Any, target: Any, source: Any, length: Any) -> tuple[Any, Callable]:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         target, source = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
@@ -51,9 +57,9 @@ def _are_bytes(*arrays: Any) -> bool:
     return all(array.dtype == types.uint8 and array.layout == "C" for array in arrays)
 
 
-@overload(find, jit_options={"_nrt": False}, strict=False)
+@overload(find, jit_options=_NO_COUNTING, strict=False)
 def _compiled_find(data: Any, at: Any, byte: Any) -> Callable | None:
-    def compiled(data: Any, at: int, byte: int) -> int:
+    def compiled(data: Any, at: int, byte: int) -> Any:
         first = np.intp(data.ctypes.data)
         found = _memchr(first + at, byte, len(data) - at) if at < len(data) else 0
         return found - first if found else len(data)
@@ -61,7 +67,7 @@ def _compiled_find(data: Any, at: Any, byte: Any) -> Callable | None:
     return compiled if _are_bytes(data) else None
 
 
-@overload(write, jit_options={"_nrt": False}, strict=False)
+@overload(write, jit_options=_NO_COUNTING, strict=False)
 def _compiled_write(out: Any, size: Any, part: Any) -> Callable | None:
     def compiled(out: Any, size: int, part: Any) -> int:
         _memcpy(np.intp(out.ctypes.data) + size, np.intp(part.ctypes.data), len(part))

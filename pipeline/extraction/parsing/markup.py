@@ -20,7 +20,6 @@ CELL = 256
 LIST = 512
 FOREIGN = 1024  # `/>` ends an element inside it
 TABULAR = 2048
-BOLD = 4096
 
 
 _TAGS_BY_TRAIT = {
@@ -38,7 +37,6 @@ _TAGS_BY_TRAIT = {
     LIST: "dl ol ul",
     FOREIGN: "math svg",
     TABULAR: "caption table tbody td tfoot th thead tr",
-    BOLD: "b strong",
     CONTROL: "button input label select textarea",
     0: "span sup time x-tex",
 }
