@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.extraction.parsing import markup as m
 from pipeline.extraction.parsing.blocks import BLOCK
-from pipeline.extraction.parsing.document import parse
+from pipeline.extraction.parsing.document import Document, parse
 from pipeline.extraction.parsing.slimming import slim
 from pipeline.extraction.scoring import outline
 from pipeline.extraction.scoring import wording as w
@@ -39,22 +39,31 @@ _MOST_CHARACTERS = 2000  # the interpreter takes a millisecond for a block
 _VALUES = np.array([-np.inf, -1, -0.0, 0, 1e-45, 1, np.inf, np.nan], np.float32)
 
 
-def _page(case: Case) -> Layout:
+def _document(case: Case) -> Document:
     text = "".join(row.text for row in case.rows)[:_MOST_CHARACTERS]
-    return Layout(parse(slim(f"{_HEAD}Start{text}".encode())))
+    return parse(slim(f"{_HEAD}Start{text}".encode()))
 
 
-def _scores(page: Layout) -> np.ndarray:
-    return np.random.default_rng(len(page.words)).choice([0.0, 0.2, 0.6, 0.8, 1.0], len(page.measures))
+def _counted(document: Document) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return document.nodes, document.blocks, w.count_text(document.text, document.blocks, "", "")[0]
 
 
-def _blank_rows(page: Layout) -> np.ndarray:
-    return np.zeros(len(page.measures), ROW)
+def _sized(document: Document) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return document.nodes, document.blocks, np.cumsum([0.0, *document.blocks["letters"]])
 
 
-def _against_source(function: Callable, arguments: Callable[[Layout], tuple]) -> Check:
+def _scored(document: Document) -> tuple[Layout, np.ndarray]:
+    draw = np.random.default_rng(len(document.text))
+    return Layout(document), draw.choice([0.0, 0.2, 0.6, 0.8, 1.0], len(document.blocks))
+
+
+def _blank_rows(document: Document) -> np.ndarray:
+    return np.zeros(len(document.blocks), ROW)
+
+
+def _against_source(function: Callable, arguments: Callable[[Document], tuple]) -> Check:
     def call(version: Callable, case: Case) -> Any:
-        result = version(*arguments(_page(case)))
+        result = version(*arguments(_document(case)))
         return as_matrix(result) if getattr(result, "dtype", None) == ROW else result
 
     name = f"extract.{function.__name__}"
@@ -65,35 +74,35 @@ def _against_source(function: Callable, arguments: Callable[[Layout], tuple]) ->
 
 def _relations(case: Case) -> list[tuple]:
     """Each block's companies, as their members and size, and its copies."""
-    page = _page(case)
-    companies, order, totals = relate(page.document.blocks, page.counts, page.measures, page.places)
+    nodes, blocks, counts = _counted(_document(case))
+    measures, places = measure(nodes, blocks, counts)
+    companies, order, totals = relate(blocks, counts, measures, places)
     return [
         ([(order[a:b], totals["size"][b] - totals["size"][a]) for a, b in ranges], copies)
-        for ranges, copies in zip(
-            companies.tolist(), page.measures[["original", "copies"]].tolist(), strict=True
-        )
+        for ranges, copies in zip(companies.tolist(), measures[["original", "copies"]].tolist(), strict=True)
     ]
 
 
 def _plain_relations(case: Case) -> list[tuple]:
-    page = _page(case)
-    holders, found = page.document.blocks["holder"], []
+    nodes, blocks, counts = _counted(_document(case))
+    measures, places = measure(nodes, blocks, counts)
+    holders, found = blocks["holder"], []
     blocks, chains = np.arange(len(holders)), [[holder] for holder in holders.tolist()]
     below: dict[int, list[int]] = {}
     for block, chain in enumerate(chains):
         while chain[-1]:
-            chain.append(page.document.nodes["parent"].item(chain[-1]))
+            chain.append(nodes["parent"].item(chain[-1]))
         for node in chain:
             below.setdefault(node, []).append(block)
-    sections, hashes = (page.measures["level"] > 0).cumsum(), page.counts[:, w.HASH]
-    likenesses = (sections, page.places["tag_path"][holders], page.places["style_path"][holders])
+    sections, hashes = (measures["level"] > 0).cumsum(), counts[:, w.HASH]
+    likenesses = (sections, places["tag_path"][holders], places["style_path"][holders])
     for block, chain in enumerate(chains):
         containers = sorted({tuple(below[node]) for node in chain}, key=len)[1:]
         companies = [*map(np.array, containers), *[blocks] * 4][:4]
         companies += [blocks[:block][-6:], blocks[block + 1 :][:6]]
         companies += [blocks[values == values[block]] for values in likenesses]
         copies = blocks[hashes == hashes[block]]
-        sized = [(members, page.measures["size"][members].sum()) for members in companies]
+        sized = [(members, measures["size"][members].sum()) for members in companies]
         found.append((sized, (copies[0], len(copies))))
     return found
 
@@ -157,19 +166,12 @@ CHECKS = [
         lambda case, **sizes: _plain_probabilities(*_forest(case, **sizes)),
         settings={"trees": (1, 3, 0), "size": (1, 0, 31, 32, 33, 65)},
     ),
-    _against_source(measure, lambda page: (page.document.nodes, page.document.blocks, page.counts)),
-    _against_source(
-        outline.place_nodes,
-        lambda page: (
-            page.document.nodes,
-            page.document.blocks,
-            page.totals["plain"][: len(page.counts) + 1].copy(),
-        ),
-    ),
+    _against_source(measure, _counted),
+    _against_source(outline.place_nodes, _sized),
     Check("extract.relate", _relations, _plain_relations, _PARTS),
-    _against_source(describe, lambda page: (page,)),
-    _against_source(weigh, lambda page: (page, bundled_scorer().lexicon, _blank_rows(page))),
-    _against_source(add_context, lambda page: (page, _scores(page), _blank_rows(page))),
-    _against_source(judge, lambda page: (page, _scores(page))),
-    _against_source(choose, lambda page: (page, _scores(page))),
+    _against_source(describe, lambda page: (Layout(page),)),
+    _against_source(weigh, lambda page: (Layout(page), bundled_scorer().lexicon, _blank_rows(page))),
+    _against_source(add_context, lambda page: (*_scored(page), _blank_rows(page))),
+    _against_source(judge, _scored),
+    _against_source(choose, _scored),
 ]
