@@ -33,9 +33,14 @@ def ranked_answers(fields: dict[str, Any], key: str) -> list[tuple[int, Any]]:
 def _merits(fields: dict[str, Any], key: str, count: int) -> list[float]:
     for name, sign in _BETTER.items():
         if (values := fields.get(f"{name}s")) is not None:
-            if not isinstance(values, list) or [type(v) in (int, float) for v in values] != [True] * count:
+            if not isinstance(values, list) or len(values) != count or not all(map(_is_number, values)):
                 raise BadRow(f"it needs a number as the {name} of each of its {count} answers")
             return [sign * value for value in values]
     if key not in _BEST_FIRST:
         raise BadRow(f"`{key}` has no order. Add `scores` or `ranks`, or list the best first in `ranked`")
     return [-place for place in range(count)]
+
+
+def _is_number(value: Any) -> bool:
+    """A table may have NaN for a missing score. Nothing beats that, so it would rank first."""
+    return type(value) in (int, float) and value == value

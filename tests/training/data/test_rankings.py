@@ -36,6 +36,7 @@ def test_layouts(row):
         ({"ranked": ["a", " "]}, "no text"),
         ({"answers": ["a", "b"], "scores": [1, 1.0]}, "tied"),
         ({"answers": ["a", "b"], "scores": [1]}, "a number as the score of each of its 2"),
+        ({"answers": ["a", "b", "c"], "scores": [float("nan"), 2, 1]}, "a number as the score"),
         ({"answers": [{"text": "a", "score": 1}, {"text": "b"}]}, "a number as the score"),
     ],
 )
