@@ -14,7 +14,6 @@ from upath import UPath
 from core import storage
 from core.config import unknown_name
 from core.errors import UsageError
-from core.user_files.bad_rows import BadRow
 from core.user_yaml import spelling
 from tokenizer.vocabulary import Tokenizer
 from training.accounts.record import MODEL_FOLDER
@@ -172,8 +171,8 @@ class Rounds:
 
 
 def _joined(files: Sequence[Path], out: Path) -> Path:
-    """A row that is not JSON stays as a null, so that it is still counted."""
+    """A bad row stays as a null, so that it is still counted. So does a cell that JSON cannot hold."""
     with storage.create(UPath(out)) as stream:
         for _, row in itertools.chain.from_iterable(map(read_rows, files)):
-            stream.write(orjson.dumps(None if isinstance(row, BadRow) else row) + b"\n")
+            stream.write(orjson.dumps(row, default=lambda _: None) + b"\n")
     return out
