@@ -23,10 +23,12 @@ from crawlmill.commands.curation import (
 from crawlmill.commands.models import (
     ablate_command,
     model_commands,
+    rejection_commands,
     scaling_command,
     train_command,
     tune_command,
 )
+from crawlmill.commands.parsers import commands_of
 from crawlmill.commands.tools import classifier_command, tokenizer_command
 from crawlmill.interrupts import plain_interrupts
 
@@ -39,11 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="crawlmill", description="Curate web crawls, and train models on them.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"crawlmill {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-
+    command = commands_of(parser, "command", "COMMAND")
     run_commands.add_commands(command)
     report_commands.add_commands(command)
     sample_data_command.add_commands(command)
@@ -53,6 +51,7 @@ def build_parser() -> argparse.ArgumentParser:
     contamination_command.add_commands(command)
     service_command.add_commands(command)
     train_command.add_commands(command)
+    rejection_commands.add_commands(command)
     tune_command.add_commands(command)
     model_commands.add_commands(command)
     scaling_command.add_commands(command)
@@ -76,9 +75,9 @@ def _run(options: argparse.Namespace) -> int:
     signals = [signal.SIGINT] if options.command in IN_ONE_NATIVE_CALL else [signal.SIGINT, signal.SIGTERM]
     try:
         with plain_interrupts(*signals):
-            if "handler" in options:  # the commands on models
-                require("train", f"crawlmill {options.command}")
-            (options.handler if "handler" in options else options.action)(options)
+            if "extra" in options:
+                require(options.extra, f"crawlmill {options.command}")
+            options.action(options)
             sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from core.console import say
 from core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def report(options: Namespace) -> None:
     if options.html is not None:
         from dashboard.shared_page import write_page
 
-        print(f"Wrote {write_page(root, options.html)}.", file=sys.stderr)
+        say(f"Wrote {write_page(root, options.html)}.")
     if options.json:
         print(stored.to_json(), end="")
     elif options.html is None:
@@ -87,7 +88,7 @@ def extract(options: Namespace) -> None:
     if text:
         print(text)
     else:
-        print("crawlmill: the page has no main text, or is past a limit of size or nesting.", file=sys.stderr)
+        say("crawlmill: the page has no main text, or is past a limit of size or nesting.")
 
 
 def show_report(stored: "Report") -> None:

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from core.console import say
 from core.errors import RunError, UsageError
 from crawlmill.commands.curation.report_commands import show_report
 
@@ -142,7 +143,7 @@ def _forecast(request: "Request") -> str:
     try:
         job = request.job()
         lines.append(what_would_run(job))
-        print("Curating a sample...", file=sys.stderr)
+        say("Curating a sample...")
         with announced_compiling():
             lines.append(str(project(job)))
     except RunError as error:

@@ -9,7 +9,7 @@ from crawlmill.commands.models.train_command import DEFAULT_PRESET
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser = command("ablate", "train equal models on several recipes' data, and compare them")
-    parser.set_defaults(handler=ablate)
+    parser.set_defaults(action=ablate, extra="train")
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="as for `crawlmill run`")
     add("--out", required=True, metavar="DIR", help="a local folder; repeat the command to resume")

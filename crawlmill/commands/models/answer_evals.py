@@ -1,7 +1,6 @@
 """`crawlmill eval` on a model's answers: safety, toxicity and win rate. All is checked before any is made."""
 
 import os
-import sys
 import tempfile
 from argparse import Namespace
 from collections import Counter
@@ -13,6 +12,7 @@ from classifiers.guard.function import GuardFunction, find_guard
 from classifiers.guard.model import GuardModel
 from core import storage
 from core.config import printable, user_path
+from core.console import say
 from core.errors import UsageError
 from crawlmill.commands.models.judge_option import judge_of
 from training.accounts.record import MODEL_FOLDER
@@ -81,7 +81,7 @@ def _leave_out_learnt(answers: list[Answer], guard: GuardModel | GuardFunction) 
 
 def classifier_of(options: Namespace, flag: str) -> GuardModel | GuardFunction | None:
     def warn(line: str) -> None:
-        print(f"crawlmill: {one_line(line)}", file=sys.stderr)
+        say(f"crawlmill: {one_line(line)}")
 
     if (typed := getattr(options, flag)) is None:
         return None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from core.console import say
 from core.errors import UsageError
 from crawlmill.commands.models import judge_option
 
@@ -30,9 +31,9 @@ _NEEDS = {
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
-    def model_command(name: str, summary: str, handler: Callable[[Namespace], None]) -> ArgumentParser:
+    def model_command(name: str, summary: str, action: Callable[[Namespace], None]) -> ArgumentParser:
         parser = command(name, summary)
-        parser.set_defaults(handler=handler)
+        parser.set_defaults(action=action, extra="train")
         parser.add_argument(
             "--model",
             required=name == "generate",
@@ -132,7 +133,7 @@ def generate(options: Namespace) -> None:
     cut_short = reply(folder, prompt, system, options.raw, options.max_tokens, sampling, write, guard)
     write("\n")
     if cut_short:
-        print(f"crawlmill: {cut_short}", file=sys.stderr)
+        say(f"crawlmill: {cut_short}")
 
 
 def _read_prompt(typed: str) -> str:

@@ -12,7 +12,7 @@ from crawlmill.commands.models.training_flags import add_reward_flags, add_setti
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     sample = command("sample", "keep the best of several answers to each prompt: rejection sampling")
-    sample.set_defaults(handler=run_sample)
+    sample.set_defaults(action=run_sample, extra="train")
     sample.add_argument("--model", required=True, metavar="DIR_OR_HUB_ID", help="the model that answers")
     sample.add_argument("--data", required=True, metavar="FILE", help="prompts, as JSONL")
     sample.add_argument("--out", required=True, metavar="DIR", help="where chats.jsonl and pairs.jsonl go")
@@ -20,7 +20,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     add_setting_flags(sample, "KEY=VALUE")
 
     rounds = command("rounds", "repeat reward model, rejection sampling, SFT, DPO and averaging")
-    rounds.set_defaults(handler=run_rounds)
+    rounds.set_defaults(action=run_rounds, extra="train")
     add = rounds.add_argument
     add("--model", required=True, metavar="DIR_OR_HUB_ID", help="a chat model to start from")
     add("--pairs", required=True, metavar="FILE", help="pairs or rankings, for the reward model and DPO")
@@ -38,10 +38,8 @@ def run_sample(options: Namespace) -> None:
     from training.launch.hardware import Hardware
     from training.rejection.sample import CHATS_FILE, SampleRequest, sample
 
-    settings, judge = (
-        load_sample_settings(options.preset, overrides_of(options)),
-        judge_option.judge_of(options),
-    )
+    settings = load_sample_settings(options.preset, overrides_of(options))
+    judge = judge_option.judge_of(options)
     request = SampleRequest(
         settings,
         options.model,

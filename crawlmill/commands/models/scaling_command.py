@@ -7,20 +7,16 @@ from core.console import say
 from core.errors import UsageError
 from crawlmill.commands.models.train_command import DEFAULT_PRESET
 from crawlmill.commands.models.training_flags import overrides_of
+from crawlmill.commands.parsers import commands_of
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser = command("scaling", "measure how the loss falls with size and tokens, and plan a run")
-    subparsers = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+    subcommand = commands_of(parser, "subcommand", "COMMAND")
 
-    def subcommand(name: str, summary: str, **defaults: Callable[[Namespace], None]) -> ArgumentParser:
-        own = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        own.set_defaults(**defaults)
-        return own
-
-    add = subcommand(
-        "sweep", "train an IsoFLOP grid and fit it; repeat to resume", handler=sweep
-    ).add_argument
+    sweeping = subcommand("sweep", "train an IsoFLOP grid and fit it; repeat to resume")
+    sweeping.set_defaults(action=sweep, extra="train")
+    add = sweeping.add_argument
     add("--data", required=True, metavar="DIR", help="a run folder")
     add("--out", required=True, metavar="DIR", help="for the models, runs.csv, fit.json and scaling.png")
     add("--flops", required=True, nargs="+", action="extend", type=_amount, help="two or more budgets")
@@ -38,13 +34,16 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     add("--dry-run", action="store_true", help="list the runs, and stop")
     add("--yes", action="store_true", help="allow more than 4 epochs")
 
-    add = subcommand("fit", "fit the parametric and IsoFLOP laws to finished runs", action=fit).add_argument
+    fitting = subcommand("fit", "fit the parametric and IsoFLOP laws to finished runs")
+    fitting.set_defaults(action=fit)
+    add = fitting.add_argument
     add("runs", metavar="RUNS.csv", help="with the columns parameters, tokens and loss")
     add("--drop-highest", type=int, default=0, metavar="N", help="leave out the N highest losses")
     add("--plot", metavar="FILE", help="draw the laws, as .png, .svg or .pdf")
     add("--json", action="store_true", help="print JSON, which `scaling plan --fit` reads")
 
-    planning = subcommand("plan", "give the size, tokens, device hours and CO2 for a budget", action=plan)
+    planning = subcommand("plan", "give the size, tokens, device hours and CO2 for a budget")
+    planning.set_defaults(action=plan)
     budget, add = planning.add_mutually_exclusive_group(required=True), planning.add_argument
     budget.add_argument("--flops", type=_amount, help="the budget, such as 1e21")
     budget.add_argument("--device-hours", type=_amount, metavar="HOURS", help="the budget, over all devices")

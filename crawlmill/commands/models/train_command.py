@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from core.console import say
 from core.errors import UsageError
-from crawlmill.commands.models import judge_option, rejection_commands
+from crawlmill.commands.models import judge_option
 from crawlmill.commands.models.training_flags import add_reward_flags, add_setting_flags, overrides_of
+from crawlmill.commands.parsers import commands_of
 
 STAGES = {
     "pretrain": ("train on a run folder's token shards", "DIR", "a run folder"),
@@ -23,10 +24,10 @@ DEFAULT_PRESET = "tiny"
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     train = command("train", "pretrain or tune a model; repeat the command to resume")
-    stages = train.add_subparsers(dest="stage", required=True, metavar="STAGE")
+    add_stage = commands_of(train, "stage", "STAGE")
     for name, (summary, kind, data) in STAGES.items():
-        stage = stages.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        stage.set_defaults(handler=run_stage)
+        stage = add_stage(name, summary)
+        stage.set_defaults(action=run_stage, extra="train")
         stage.add_argument(
             "--model",
             required=name != "pretrain",
@@ -45,7 +46,6 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
             "--dry-run", action="store_true", help="show the preflight and the settings, and stop"
         )
         stage.add_argument("--yes", action="store_true", help="allow more than 4 epochs of pretraining")
-    rejection_commands.add_commands(command)
 
 
 def preset_of(options: Namespace) -> str | None:

@@ -20,7 +20,7 @@ FUZZED_CASES = 100
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser = command("tune", "prove and time the kernels at a model's shapes, and fuzz them; needs no data")
-    parser.set_defaults(handler=tune)
+    parser.set_defaults(action=tune, extra="train")
     add = parser.add_argument
     add("--model", metavar="DIR_OR_HUB_ID", help="take this model's shape")
     add("--stage", choices=STAGES, default="pretrain", help="the stage to tune for (default: pretrain)")

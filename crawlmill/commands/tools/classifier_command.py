@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from core.console import say
 from core.errors import UsageError
+from crawlmill.commands.parsers import commands_of
 from crawlmill.commands.tools.label_command import add_label
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ _TEXT_FLAGS = {
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     parser = command("classifier", "train or evaluate a quality, domain or guard classifier, or label texts")
-    subparsers = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+    subcommand = commands_of(parser, "subcommand", "COMMAND")
 
-    def subcommand(name: str, summary: str, action: Callable[[Namespace], None]) -> ArgumentParser:
-        own = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def on_texts(name: str, summary: str, action: Callable[[Namespace], None]) -> ArgumentParser:
+        own = subcommand(name, summary)
         own.add_argument("task", choices=list(_CLASS_FLAGS), help="what the classifier judges")
         for flag, meaning in _TEXT_FLAGS.items():
             own.add_argument(f"--{flag}", nargs="+", action="extend", metavar="FILE", help=meaning)
@@ -52,7 +53,7 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         own.set_defaults(action=action)
         return own
 
-    trained = subcommand("train", "train fastText or a transformer, and score it on a held-out fifth", train)
+    trained = on_texts("train", "train fastText or a transformer, and score it on a held-out fifth", train)
     trained.add_argument("--out", required=True, metavar="DIR", help="a new folder for the model")
     trained.add_argument("--base", metavar="MODEL", help="fine-tune this transformer: a folder or a hub id")
     trained.add_argument("--teacher", metavar="MODEL", help="learn this classifier's scores of --crawl")
@@ -70,9 +71,9 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
         help="tokens of a text that --base reads (default 512)",
     )
 
-    scored = subcommand("eval", "score a classifier on texts that it was not trained on", evaluate)
+    scored = on_texts("eval", "score a classifier on texts that it was not trained on", evaluate)
     scored.add_argument("--model", default="bundled", help="bundled (the default), a path or a hub id")
-    add_label(subparsers)
+    add_label(subcommand)
 
 
 def train(options: Namespace) -> None:

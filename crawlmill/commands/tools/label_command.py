@@ -1,9 +1,9 @@
 """`crawlmill classifier label`."""
 
 import sys
-from argparse import Namespace, _SubParsersAction
+from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from core.console import say
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 MAX_CONCURRENCY = 256
 
 
-def add_label(subparsers: _SubParsersAction) -> None:
-    summary = "have a language model label documents to train on; repeat the command to resume"
-    parser = subparsers.add_parser("label", help=summary, description=summary, allow_abbrev=False)
+def add_label(command: Callable[[str, str], ArgumentParser]) -> None:
+    parser = command(
+        "label", "have a language model label documents to train on; repeat the command to resume"
+    )
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="a finished run, or JSONL or Parquet files with `text`")
     add("--out", required=True, metavar="FILE", help="the labels, as JSONL")

@@ -1,14 +1,15 @@
 """`crawlmill tokenizer train`, `extend` and `eval`."""
 
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from core.console import say
 from core.errors import UsageError
+from crawlmill.commands.parsers import commands_of
 
 if TYPE_CHECKING:
     from crawlmill.commands.tools.tokenizer_texts import Texts
@@ -19,12 +20,11 @@ MOST_TOKENS = 1 << 20
 
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
-    actions = command("tokenizer", "train, extend or measure a tokenizer").add_subparsers(
-        dest="tokenizer_action", required=True, metavar="ACTION"
-    )
+    group = command("tokenizer", "train, extend or measure a tokenizer")
+    subcommand = commands_of(group, "subcommand", "ACTION")
 
     def action(name: str, summary: str, function: Callable[[Namespace], None]) -> ArgumentParser:
-        parser = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        parser = subcommand(name, summary)
         parser.set_defaults(action=function)
         parser.add_argument(
             "inputs", nargs="+", metavar="INPUT", help="run folders, or text, JSONL, Parquet or WET files"
@@ -156,13 +156,13 @@ def _sample(options: Namespace) -> list[str]:
     files = ((text for _, text in file) for file in texts.files(without_validation=True))
     sample = draw(files, options.sample_mb * 1_000_000)
     _say_skipped(texts)
-    print(f"Learning from {sum(map(len, sample)):,} of {texts.characters:,} characters.", file=sys.stderr)
+    say(f"Learning from {sum(map(len, sample)):,} of {texts.characters:,} characters.")
     return sample
 
 
 def _say_skipped(texts: "Texts") -> None:
     if texts.skipped:
-        print(f"Skipped rows: {texts.skipped_rows}.", file=sys.stderr)
+        say(f"Skipped rows: {texts.skipped_rows}.")
 
 
 def _checked_out(name: str) -> Path:
@@ -184,6 +184,6 @@ def _checked_out(name: str) -> Path:
 
 def _save(tokenizer: "Tokenizer", out: Path, asked: int, size: str) -> None:
     if tokenizer.vocab_size < asked:
-        print(f"The text was too little for {asked:,} tokens: each must occur twice.", file=sys.stderr)
+        say(f"The text was too little for {asked:,} tokens: each must occur twice.")
     tokenizer.save(out)
     print(f"Wrote {size} to {out}. Use them with --set tokenize.tokenizer={out}")
