@@ -87,8 +87,10 @@ def _load(model: TransformerFiles) -> tuple[Any, Any]:
     transformers.logging.disable_progress_bar()
     with model.folder() as folder:
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-            network = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            network = transformers.AutoModel.from_pretrained(
+                folder, dtype=torch.float32, trust_remote_code=False
+            )
         except Exception as error:  # each library below has its own kinds
             raise UsageError(f"{model.name} does not load: {error}. Copy or download it again.") from None
     return tokenizer, network.to("cuda" if torch.cuda.is_available() else "cpu").eval()

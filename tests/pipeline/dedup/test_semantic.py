@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from classifiers.neural.embedding import passages
+from classifiers.neural.embedding import Embedder, passages
 from core import extras
 from core.errors import UsageError
 from pipeline.dedup.semantic import SemanticDedup
@@ -127,6 +127,21 @@ def test_a_wrong_model_is_refused_before_any_work(model, tmp_path, spoil, messag
     spoil(folder := shutil.copytree(model, tmp_path / "model"))
     with pytest.raises(UsageError, match=message):
         SemanticDedup(SemanticDedup.settings_type(model=str(folder)))
+
+
+@needs_extra
+def test_a_model_that_needs_code_from_the_hub_is_refused_without_an_offer_to_run_it(
+    model, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(model, tmp_path / "model")
+    code = {name: f"owner/repo--modelling.{name}" for name in ("AutoConfig", "AutoModel")}
+    config = {"architectures": ["OwnModel"], "model_type": "own", "auto_map": code}
+    (folder / "config.json").write_text(json.dumps(config))
+    questions = []
+    monkeypatch.setattr("builtins.input", lambda question: questions.append(question) or "no")
+    with pytest.raises(UsageError, match="custom code"):
+        Embedder.find(str(folder), True, "semantic_dedup.model").embed(["a"])
+    assert not questions
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
