@@ -3,8 +3,6 @@
 import os
 import threading
 import time
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, cast
 
 import httpx
@@ -13,6 +11,7 @@ import tenacity
 
 from classifiers.labelling.rubric import NoAnswer, Rubric, excerpt
 from core.errors import RunError, UsageError
+from core.retry_after import seconds_asked
 
 KEY_VARIABLE = "CRAWLMILL_ENDPOINT_KEY"  # our own, so that no provider's key goes to another's server unasked
 PATIENCE_SECONDS = 600  # for one document, with all its retries
@@ -79,7 +78,7 @@ class ChatServer:
         status = response.status_code
         said = f"it answered HTTP {status}, {' '.join(self._without_key(body).split())[:300]!a}"
         if status in (408, 429) or status >= 500:
-            wait = _seconds_asked(response.headers.get("retry-after", ""))
+            wait = seconds_asked(response.headers.get("retry-after", ""))
             raise _Busy(said + f", and asks for a wait of {wait:,.0f} s" * (wait > 0), wait)
         if status == 400 and sampling and "temperature" in body:  # reasoning models take none
             self._sampling = {}
@@ -147,13 +146,3 @@ def _busy(state: tenacity.RetryCallState) -> _Busy:
 def _give_up_if_dead(state: tenacity.RetryCallState) -> None:
     if _busy(state).dead and state.attempt_number >= DEAD_TRIES:
         raise _busy(state)
-
-
-def _seconds_asked(retry_after: str) -> float:
-    """A number of seconds, or a date."""
-    try:
-        if retry_after[:1].isdigit():
-            return float(retry_after)
-        return (parsedate_to_datetime(retry_after).replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds()
-    except ValueError:
-        return 0.0

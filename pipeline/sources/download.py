@@ -5,12 +5,11 @@ import itertools
 import time
 import zlib
 from collections.abc import Generator, Iterator
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 
 import httpx
 
+from core.retry_after import seconds_asked
 from pipeline.sources.records import BlockedError, MissingError, UnreachableError
 from pipeline.sources.settings import ReadSettings
 from pipeline.sources.uris import is_loopback, shown
@@ -136,7 +135,7 @@ def _check_status(url: str, response: httpx.Response) -> None:
     code = response.status_code
     status = f"HTTP {code} {response.reason_phrase}".strip()
     if code in PASSING_STATUSES:
-        raise _TryAgainError(status, _retry_after(response))
+        raise _TryAgainError(status, seconds_asked(response.headers.get("retry-after", "")))
     if code == 403:
         raise BlockedError(
             f"{shown(url)} was refused ({status}). From Common Crawl this is usually the rate limit: "
@@ -146,16 +145,6 @@ def _check_status(url: str, response: httpx.Response) -> None:
         raise MissingError(f"{shown(url)} does not exist ({status}). Check the address or the mirror.")
     if code not in (200, 206):
         raise UnreachableError(f"{shown(url)} cannot be fetched: {status}. Check your access to it.")
-
-
-def _retry_after(response: httpx.Response) -> float:
-    value = response.headers.get("retry-after", "")
-    if value.isdecimal():
-        return float(value)
-    try:
-        return (parsedate_to_datetime(value).replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds()
-    except ValueError:
-        return 0.0
 
 
 def _validator(response: httpx.Response) -> str | None:

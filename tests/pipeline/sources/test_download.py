@@ -71,9 +71,9 @@ def test_a_silent_server_is_given_up(server):
 
 
 def test_retry_after_is_honoured(server, waits):
-    values = ["30", "0", "soon", "Wed, 21 Oct 2015 07:28:00 GMT"]
+    values = ["30", "0", "soon", "Wed, 21 Oct 2015 07:28:00 GMT", f"Wed, 21 Oct {10**20} 07:28:00 GMT"]
     assert fetch(server, [Fault(429, {"Retry-After": value}) for value in values]) == DATA
-    assert all(least <= wait <= least * 1.25 for least, wait in zip([30, 2, 4, 5], waits, strict=True))
+    assert all(least <= wait <= least * 1.25 for least, wait in zip([30, 2, 4, 5, 5], waits, strict=True))
     with pytest.raises(UnreachableError, match="pause of"):
         fetch(server, [Fault(503, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"})])
 
