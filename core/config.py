@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import pydantic
 
+from core.console import without_controls
 from core.errors import UsageError
 
 
@@ -17,9 +18,7 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    message = f"unknown {what} '{name}'.{guess} Known: {', '.join(choices) or 'none'}."
-    # Names may come from a download.
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+    return without_controls(f"unknown {what} '{name}'.{guess} Known: {', '.join(choices) or 'none'}.")
 
 
 def user_path(typed: str | Path) -> Path:

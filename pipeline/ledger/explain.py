@@ -6,6 +6,7 @@ import os
 from upath import UPath
 
 from core import storage
+from core.console import without_controls
 from core.errors import CrawlmillError, RunError
 from core.formats.ledger import Ledger, Row, own_twin
 from core.formats.report import ReasonYield, Report
@@ -40,7 +41,7 @@ def _describe(row: Row, report: Report, twin: Row | None) -> str:
     facts = [f"{name} {row[name]}" for name in ("language", "domain") if row[name]]
     lines.append(", ".join([f"id {row['id']}", *facts, f"{row['size']:,} bytes"]))
     lines.append(f"from {row['source']}, offset {row['offset']}")
-    return "\n  ".join(_printable(line) for line in [row["url"] or "(no URL)", *lines])
+    return "\n  ".join(without_controls(line) for line in [row["url"] or "(no URL)", *lines])
 
 
 def _url_there(row: Row) -> str:
@@ -85,8 +86,3 @@ def _rule(row: Row, reason: ReasonYield) -> str | None:
     if value is not None and reason.setting:
         return f"{reason.measure} is {value} (see the setting {reason.setting})"
     return f"see the setting {reason.setting}, now {reason.threshold}" if reason.setting else None
-
-
-def _printable(text: str) -> str:
-    """A crawled URL must not send escape codes to the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
