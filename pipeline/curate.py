@@ -71,7 +71,7 @@ def _curate(job: Job, lease: Lease, phases: Phases) -> Report:
             fix(job.fixed_tokenizer, sampler.tokenize, packed)
         mixture = plan_mix(phases, state, sampler, tokenized)
         files += write_shards(phases, state, mixture, tokenized, packed.info)
-        files += [publish(job, f"tokenizer/{name}", content) for name, content in packed.files.items()]
+        files += [publish(job.root, f"tokenizer/{name}", content) for name, content in packed.files.items()]
     written, tally = write_tables(phases, state, corpus, mixture, tokenized)
     files += [file for part in written for file in part.files]
     contamination, listing = conclude(job, phases, state, corpus, files, packed)

@@ -59,7 +59,7 @@ def conclude(
         common_ngrams=len(common),
         checked={name: own.documents for name, own in folders.items()},
     )
-    return summary, [publish(job, stored.file_name, stored.to_json().encode())]
+    return summary, [publish(job.root, stored.file_name, stored.to_json().encode())]
 
 
 def _common_ngrams(attempt: Attempt, max_documents: int, keys: list[Piece]) -> list[str]:

@@ -16,11 +16,7 @@ from pipeline.steps.job import Job
 from pipeline.steps.plan import RESULT_FILES
 
 
-def publish(job: Job, path: str, content: bytes) -> StoredFile:
-    return publish_in(job.root, path, content)
-
-
-def publish_in(root: UPath, path: str, content: bytes) -> StoredFile:
+def publish(root: UPath, path: str, content: bytes) -> StoredFile:
     storage.write_bytes(root / path, content)
     return StoredFile(path=path, size=len(content), sha256=hashlib.sha256(content).hexdigest())
 
@@ -34,7 +30,7 @@ def finish(job: Job, report: Report, files: list[StoredFile], segment: str | Non
         latest=job.plan.latest,
         tokenizer=report.tokenizer,
         failed_files=report.failed_files,
-        files=[*files, publish(job, "recipe.yaml", job.recipe.to_yaml())],
+        files=[*files, publish(job.root, "recipe.yaml", job.recipe.to_yaml())],
         index=job.index.pins.model_copy(update={"added": segment}) if job.index else None,
     )
     seal(job.root, report, manifest)
@@ -43,8 +39,8 @@ def finish(job: Job, report: Report, files: list[StoredFile], segment: str | Non
 def seal(root: UPath, report: Report, manifest: Manifest) -> None:
     """Write the card and the report, and then the manifest with them in it."""
     summaries = [
-        publish_in(root, "README.md", dataset_card(report).encode()),
-        publish_in(root, Report.file_name, report.to_json().encode()),
+        publish(root, "README.md", dataset_card(report).encode()),
+        publish(root, Report.file_name, report.to_json().encode()),
     ]
     files = {file.path: file for file in (*manifest.files, *summaries)}
     whole = manifest.model_copy(update={"files": [files[path] for path in sorted(files)]})

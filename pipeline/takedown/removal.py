@@ -12,7 +12,7 @@ from core.formats.manifest import RESULT_FOLDERS, UNFINISHED_TAKEDOWN, Manifest,
 from core.formats.report import Report
 from core.formats.status import LEASE, WORK
 from core.lease import Lease
-from pipeline.ledger.finish import publish_in, seal
+from pipeline.ledger.finish import publish, seal
 from pipeline.takedown import rewriting, summaries
 from pipeline.takedown.listing import TAKEDOWN, Takedowns
 from pipeline.tasks.phases import PHASES, Executor, Phases, run_here
@@ -77,7 +77,7 @@ def _remove(
 ) -> tuple[int, Report, list[StoredFile]]:
     """No work is reused: the files change under it, and each step can be done twice."""
     root, state = phases.root, secrets.token_hex(8)
-    written = [publish_in(root, Takedowns.file_name, listed.to_json().encode())]
+    written = [publish(root, Takedowns.file_name, listed.to_json().encode())]
     counts = rewriting.count_listed(phases, state, files, listed)
     if not any(counts):
         return 0, summaries.with_stage(report, listed, {}), _updated(files, written)
