@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from core.config import Settings
 from core.formats.manifest import StoredFile
 from core.formats.report import GroupYield, ModelUsed, ReasonYield, SplitYield, StageYield
-from pipeline.ledger.tables import Tally
+from pipeline.ledger.tally import Tally
 from pipeline.mixing.mix import NO_GROUP, Quota
 from pipeline.sources.read import READ_REASONS
 from pipeline.stage import Reason

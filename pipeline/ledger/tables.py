@@ -1,8 +1,7 @@
 """Write each part's documents and ledger, and count what the report needs on the way."""
 
-from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from core.formats.ledger import DOCUMENTS, LEDGER
 from core.formats.manifest import StoredFile
 from pipeline.dedup.lines import REMOVED_LINE, REMOVED_LINES
 from pipeline.insights.excerpts import LINE_CHARACTERS, excerpts
+from pipeline.ledger.tally import Tally
 from pipeline.mixing.annealing import Mixture
 from pipeline.mixing.tokenizing import Tokenized
 from pipeline.steps.parts import Corpus, Part
@@ -32,27 +32,6 @@ MIX_SCHEMA = pa.schema(
         "annealing_group": pa.string(),
     }
 )
-
-
-@dataclass
-class Tally:
-    """Counts by kind and key: dropped (stage, reason), skipped (stage, cause), language, domain and mix."""
-
-    counts: Counter[tuple[str | None, ...]] = field(default_factory=Counter)
-
-    def count_rows(self, kind: tuple[str, ...], table: pa.Table, columns: list[str]) -> None:
-        for row in (
-            table.select(columns)
-            .group_by(columns, use_threads=False)
-            .aggregate([([], "count_all")])
-            .to_pylist()
-        ):
-            self.counts[(*kind, *(row[name] for name in columns))] += row["count_all"]
-
-    def under(self, *kind: str) -> dict[str, int]:
-        """The counts one key below `kind`, largest first."""
-        found = {key[-1]: count for key, count in self.counts.items() if key[:-1] == kind and key[-1]}
-        return dict(sorted(found.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
 @dataclass(frozen=True)
@@ -100,7 +79,7 @@ def _write_part(
             aligned = fates.take(pc.index_in(table["position"], positions))
             for column in MIX_SCHEMA.names:
                 table = table.append_column(column, aligned[column])
-            _count(tally, table)
+            tally.add(table)
             documents.write(_documents(table))
             ledger.write(_ledger(table))
             lines.write(_removed_lines(table))
@@ -134,21 +113,3 @@ def _documents(table: pa.Table) -> pa.Table:
 
 def _ledger(table: pa.Table) -> pa.Table:
     return table.select([name for name in table.column_names if name not in (*CONTENT, *INTERNAL)])
-
-
-def _count(tally: Tally, table: pa.Table) -> None:
-    tally.count_rows(("dropped",), table, ["stage", "reason"])
-    for name in table.column_names:
-        if name.endswith("_skipped"):
-            tally.count_rows(("skipped", name.removesuffix("_skipped")), table, [name])
-    kept = table.select(["language", "domain", *MIX_SCHEMA.names]).filter(table["reason"].is_null())
-    tally.count_rows(("language",), kept, ["language"])
-    tally.count_rows(("domain",), kept, ["domain"])
-    tally.count_rows(("left_out",), kept.filter(kept["split"].is_null()), ["mix_group"])
-    used = kept.filter(pc.equal(kept["split"], "train"))
-    tally.count_rows(("used",), used, ["mix_group"])
-    used = used.append_column("all", pc.multiply(used["tokens"], used["copies"]))
-    for row in used.group_by("mix_group", use_threads=False).aggregate([("all", "sum")]).to_pylist():
-        tally.counts["tokens", row["mix_group"]] += row["all_sum"]
-    for row in kept.group_by("annealing_group", use_threads=False).aggregate([("tokens", "sum")]).to_pylist():
-        tally.counts["annealing", row["annealing_group"]] += row["tokens_sum"] or 0

@@ -10,7 +10,8 @@ from upath import UPath
 from core.formats.ledger import DOCUMENTS, LEDGER
 from core.formats.manifest import StoredFile
 from core.formats.shards import SPLITS
-from pipeline.ledger.tables import Tally, WrittenPart, _count
+from pipeline.ledger.tables import WrittenPart
+from pipeline.ledger.tally import Tally
 from pipeline.takedown.listing import TAKEDOWN, Takedowns
 from pipeline.tasks.attempt import Attempt, Task
 from pipeline.tasks.phases import Phases, numbered
@@ -72,12 +73,9 @@ def _rewrite_part(
         ]
     tally, taken = Tally(), []
     for table in _row_groups(attempt.root / ledger):
-        _count(tally, table)
+        tally.add(table)
         offered = table.filter(pc.field("split").is_null() | (pc.field("split") == "train"))
-        for row in (
-            offered.group_by("mix_group", use_threads=False).aggregate([("tokens", "sum")]).to_pylist()
-        ):
-            tally.counts["available", row["mix_group"]] += row["tokens_sum"] or 0
+        tally.add_up("available", offered["mix_group"], offered["tokens"])
         taken.append(table.select(["id"]).filter(pc.equal(table["stage"], TAKEDOWN)))
         attempt.advance(len(table))
     return entries, write_piece(attempt, "ids", filter(len, taken)), list(tally.counts.items())

@@ -15,7 +15,8 @@ from pipeline.insights.build import sum_up_ledger
 from pipeline.insights.excerpts import ONE_IN_WHEN_LARGE, excerpts, masked
 from pipeline.insights.rules import rules_from
 from pipeline.ledger.summary import group_yields, split_yield
-from pipeline.ledger.tables import Tally, WrittenPart
+from pipeline.ledger.tables import WrittenPart
+from pipeline.ledger.tally import Tally
 from pipeline.mixing.mix import Quota
 from pipeline.steps.plan import MANY_FILES
 from pipeline.takedown.listing import REASONS, TAKEDOWN, Takedowns
