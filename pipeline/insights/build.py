@@ -27,11 +27,11 @@ from pipeline.steps.parts import Corpus, Part, id_of
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.exchange import even_starts, exchange
 from pipeline.tasks.phases import Phases, numbered
-from pipeline.tasks.pieces import Piece, publish_parquet, read_whole, write_piece
+from pipeline.tasks.pieces import Piece, bundles, publish_parquet, read_whole, write_piece
 
 INSIGHTS_VERSION = 2  # raise it when the same ledger gives other tables
 INDEX_PARTITION_BYTES = 128 << 20
-SUMMED_AT_ONCE = 20_000  # records
+SUMMED_AT_ONCE = 20_000  # records: a task has the fixed cost of some thousand, so small parts share one
 MERGED_AT_ONCE = 64
 MOST_SAMPLING_TASKS = 256
 EXCERPTS_IN_A_GROUP = 128
@@ -74,7 +74,8 @@ def sum_up_ledger(
     with (phases.root / written[0].ledger).open("rb") as stream:
         schema = pq.read_schema(stream)
 
-    parts: list[Tables] = phases.run("summary", state, _sum_up, aggregates, numbered(_bundles(written)))
+    tasks = numbered(list(bundles(written, lambda part: part.rows, SUMMED_AT_ONCE)))
+    parts: list[Tables] = phases.run("summary", state, _sum_up, aggregates, tasks)
     urls = [tables.pop("index") for tables in parts]
     partitions = math.ceil(sum(piece["bytes"] for piece in urls) / INDEX_PARTITION_BYTES)
     first_keys = even_starts(max(1, partitions), 0, KEY_LIMIT)
@@ -95,19 +96,6 @@ def sum_up_ledger(
     task = numbered([_Unpublished(ready, merged, texts)], ["the whole corpus"])
     [entries] = phases.run("insights", state, _publish, masking, task, publishes=[INSIGHTS])
     return [StoredFile(**entry) for entry in (*entries, *(e for own, _ in indexed for e in own))]
-
-
-def _bundles(parts: list[WrittenPart]) -> list[list[WrittenPart]]:
-    """Summing up has a fixed cost of some thousand records, so small parts share a task."""
-    bundles: list[list[WrittenPart]] = []
-    rows = SUMMED_AT_ONCE
-    for part in parts:
-        if rows >= SUMMED_AT_ONCE:
-            bundles.append([])
-            rows = 0
-        bundles[-1].append(part)
-        rows += part.rows
-    return bundles
 
 
 def _sum_up(attempt: Attempt, aggregates: Aggregates, parts: list[WrittenPart]) -> Tables:

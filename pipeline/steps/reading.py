@@ -25,7 +25,7 @@ from pipeline.steps.plan import Plan, document_id, file_key, task_key
 from pipeline.steps.rows import apply_stages
 from pipeline.tasks.attempt import Attempt, Downloads, Task
 from pipeline.tasks.phases import Phases
-from pipeline.tasks.pieces import Piece, PieceWriter, write_piece
+from pipeline.tasks.pieces import Piece, PieceWriter, bundles, write_piece
 
 BATCH_RECORDS, BATCH_BYTES = 512, 24 << 20
 LAST_PAGE_BYTES = 4 << 20  # room for the page that fills a batch; a larger one costs a copy
@@ -135,7 +135,7 @@ def _batches(
     while True:
         with attempt.timing("read"):
             pages = _Pages()
-            taken = take_batch(map(pages.take_from, records))
+            taken = next(in_batches(map(pages.take_from, records)), [])
             batch = _to_batch(taken, pages.column(), file, position)
             for name, column in scores.items():
                 batch = batch.append_column(name, column.slice(position, len(taken)))
@@ -169,14 +169,8 @@ def whole_records(attempt: Attempt, file: InputFile, settings: ReadSettings) -> 
         attempt.error = str(error)  # the file has failed, but --max-failed-files keeps what came before
 
 
-def take_batch(records: Iterator[Record]) -> list[Record]:
-    taken, size = [], 0
-    for record in records:
-        taken.append(record)
-        size += record.size
-        if len(taken) >= BATCH_RECORDS or size >= BATCH_BYTES:
-            break
-    return taken
+def in_batches(records: Iterator[Record]) -> Iterator[list[Record]]:
+    return bundles(records, lambda record: record.size, BATCH_BYTES, BATCH_RECORDS)
 
 
 class _Pages:

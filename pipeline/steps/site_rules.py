@@ -13,7 +13,7 @@ from pipeline.sources.settings import ReadSettings
 from pipeline.steps.failures import Failures
 from pipeline.steps.job import Job
 from pipeline.steps.parts import Corpus
-from pipeline.steps.reading import download_cap, file_tasks, take_batch, whole_records
+from pipeline.steps.reading import download_cap, file_tasks, in_batches, whole_records
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.phases import Phases, numbered
 from pipeline.tasks.pieces import Piece, read_batches, write_piece
@@ -72,7 +72,7 @@ def _from_pieces(attempt: Attempt, stage: Robots, pieces: list[Piece]) -> Piece:
 def _from_file(attempt: Attempt, shared: tuple[Robots, ReadSettings], file: InputFile) -> Piece:
     stage, settings = shared
     records = whole_records(attempt, file, settings)
-    return _write_keys(attempt, stage, map(captures_in, iter(lambda: take_batch(records), [])))
+    return _write_keys(attempt, stage, map(captures_in, in_batches(records)))
 
 
 def _write_keys(attempt: Attempt, stage: Robots, captures: Iterator[pa.RecordBatch]) -> Piece:

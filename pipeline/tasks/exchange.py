@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from pipeline.tasks.attempt import Attempt
 from pipeline.tasks.phases import Phases, numbered
-from pipeline.tasks.pieces import Piece, PieceWriter, gulps, read_batches
+from pipeline.tasks.pieces import Piece, PieceWriter, bundles, gulps, read_batches
 
 FAN_OUT = 32
 BUNDLE_BYTES = 256 << 20
@@ -45,7 +45,7 @@ def exchange(
         for (low, high), held in ranges.items():
             cuts = [*even_starts(min(FAN_OUT, high - low), low, high), high]
             finer |= {span: [] for span in pairwise(cuts)}
-            for bundle in _bundles(held):
+            for bundle in bundles(held, lambda piece: piece["bytes"], BUNDLE_BYTES, BUNDLE_PIECES):
                 splits.append(list(pairwise(cuts)))
                 items.append((bundle, [starts[cut] for cut in cuts[:-1]]))
         written = phases.run(title, f"{fingerprint}-{level}", _split, (column, transform), numbered(items))
@@ -55,19 +55,6 @@ def exchange(
                     finer[span].append(piece)
         ranges, transform, level = finer, None, level + 1
     return list(ranges.values())
-
-
-def _bundles(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
-    bundle: list[Piece] = []
-    size = 0
-    for piece in pieces:
-        bundle.append(piece)
-        size += piece["bytes"]
-        if size >= BUNDLE_BYTES or len(bundle) >= BUNDLE_PIECES:
-            yield bundle
-            bundle, size = [], 0
-    if bundle:
-        yield bundle
 
 
 def _split(

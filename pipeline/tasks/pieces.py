@@ -1,8 +1,8 @@
 """Tables that a task writes: work files, which later tasks stream, and Parquet results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import Any, Self, TypedDict
+from typing import Any, Self, TypedDict, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +14,8 @@ from pipeline.tasks.attempt import Attempt
 
 BATCH_ROWS = 1 << 16
 GULP_BYTES = 8 << 20  # reordering token lists takes Arrow about ten times their size
+
+T = TypeVar("T")
 
 
 class Piece(TypedDict):
@@ -108,13 +110,20 @@ def publish_parquet(
 
 def gulps(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Small batches gathered into tables of a bounded size."""
-    held: list[pa.RecordBatch] = []
+    return map(pa.Table.from_batches, bundles(batches, lambda batch: batch.nbytes, GULP_BYTES))
+
+
+def bundles(
+    items: Iterable[T], size_of: Callable[[T], int], full: int, most: int | None = None
+) -> Iterator[list[T]]:
+    """Neighbouring items. A bundle ends once their sizes add up to `full`, or it holds `most`."""
+    bundle: list[T] = []
     size = 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size >= GULP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
+    for item in items:
+        bundle.append(item)
+        size += size_of(item)
+        if size >= full or len(bundle) == most:
+            yield bundle
+            bundle, size = [], 0
+    if bundle:
+        yield bundle
