@@ -10,7 +10,8 @@ from typing import Any
 from core.config import Settings
 from core.formats.monitor import MonitorSettings
 from pipeline.recipes.catalog import OPTIONAL, SETTINGS, STAGES
-from pipeline.recipes.recipe import BUILT_IN, MONITOR, load_recipe
+from pipeline.recipes.recipe import load_recipe
+from pipeline.recipes.recipe_file import BUILT_IN, MONITOR
 from pipeline.sources.read import READ_REASONS
 from pipeline.stage import Reason
 from pipeline.steps.rows import FAULTS

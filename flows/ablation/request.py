@@ -14,7 +14,8 @@ from flows.hand_off import Training, check_stages, stage_of, without_training
 from flows.request import Call, Request
 from pipeline.decontamination.stage import Decontaminate
 from pipeline.recipes.catalog import OPTIONAL
-from pipeline.recipes.recipe import MONITOR, Recipe, load_recipe
+from pipeline.recipes.recipe import Recipe, load_recipe
+from pipeline.recipes.recipe_file import MONITOR
 from training.ablation.scores import HeldOut, read_held_out
 from training.config.settings import PretrainSettings
 from training.launch import preflight

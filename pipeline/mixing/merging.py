@@ -18,7 +18,8 @@ from core.user_yaml import spelling
 from pipeline.mixing.settings import TRAINED, source_groups
 from pipeline.mixing.tokenizing import PackedTokenizer
 from pipeline.recipes.catalog import SETTINGS
-from pipeline.recipes.recipe import MONITOR, Recipe, override
+from pipeline.recipes.recipe import Recipe, override
+from pipeline.recipes.recipe_file import MONITOR
 from pipeline.sources.records import InputFile
 from pipeline.sources.resolve import Inputs
 

@@ -1,10 +1,8 @@
-"""Read a recipe, apply --set, --only and --skip, and check every setting."""
+"""Apply --set, --only and --skip to a recipe, and check every setting."""
 
 import io
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,25 +12,21 @@ from classifiers.classifier import BUNDLED
 from core.config import Settings, unknown_name, user_path
 from core.errors import UsageError
 from core.formats.monitor import INCREMENTAL_DEDUP, TOTAL, MonitorSettings
-from core.user_yaml import read_yaml, spelling
-from pipeline.filters.own import OwnSettings, OwnStage, installed_stages
+from core.user_yaml import spelling
+from pipeline.filters.own import OwnSettings, OwnStage
 from pipeline.mixing.settings import TRAINED, MixSettings, source_groups
 from pipeline.recipes.catalog import OPTIONAL, SETTINGS, STAGES
+from pipeline.recipes.recipe_file import BEFORE_EXTRACT, BUILT_IN, MONITOR, read_recipe
 from pipeline.sources.settings import WEB_FILTERS, ReadSettings
 from pipeline.stage import Stage
 
-BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.yaml")}
-MONITOR = "monitor"
 ALWAYS_RUN = ("read", "extract")
-RESERVED = {*SETTINGS, MONITOR, TOTAL, "takedown", "pretrain", "sft", "reward", "dpo", "ppo", "grpo"}
-BEFORE_EXTRACT = ("url", "opt_out")
 DEDUPS = ("url_dedup", "line_dedup", "minhash", "paragraph_dedup", "semantic_dedup")
 WITHOUT_DOWNLOADS = {
     "language": {"model": "auto"},
     "quality": {"model": BUNDLED},
     "tokenize": {"tokenizer": TRAINED},
 }
-LAYOUT = "A recipe is `stages:` and then a list such as `- gopher` or `- gopher: {min_words: 20}`."
 
 
 @dataclass(frozen=True)
@@ -83,7 +77,7 @@ def load_recipe(
     has_index: bool = False,
 ) -> Recipe:
     built_in = BUILT_IN.get(str(recipe).lower())
-    stages, monitor = _read(built_in or user_path(recipe))
+    stages, monitor = read_recipe(built_in or user_path(recipe))
     if offline and built_in:
         for stage in stages.keys() & WITHOUT_DOWNLOADS.keys():
             stages[stage] |= WITHOUT_DOWNLOADS[stage]
@@ -146,75 +140,6 @@ def _monitor(values: dict[str, Any], stages: list[str]) -> MonitorSettings:
         _in_recipe(name, [*stages, TOTAL], "monitor.bands"): band for name, band in monitor.bands.items()
     }
     return monitor.model_copy(update={"bands": bands})
-
-
-def _read(path: Path) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
-    """The settings of each stage, and those of `monitor`."""
-    if not path.is_file():
-        raise UsageError(f"{unknown_name('recipe', str(path), BUILT_IN)} Or give the path of a YAML file.")
-    document = read_yaml(path, "recipe")
-    top = {spelling(key): value for key, value in document.items()} if isinstance(document, dict) else {}
-    for key in top.keys() - {"stages", MONITOR}:
-        raise UsageError(f"{path}: {unknown_name('key', key, ['stages', MONITOR])} {LAYOUT}")
-    if not isinstance(top.get("stages"), list):
-        raise UsageError(f"{path} has no list of stages. {LAYOUT}")
-    stages: dict[str, dict[str, Any]] = {}
-    for number, entry in enumerate(top["stages"], 1):
-        name, values = _read_entry(entry, f"{path}, stage {number}")
-        if name in stages:
-            raise UsageError(f"{path} lists '{name}' twice. Keep one.")
-        stages[name] = values
-    if not isinstance(monitor := top.get(MONITOR) or {}, dict):
-        raise UsageError(f"{path}: the settings of '{MONITOR}' are not `key: value` pairs indented below it.")
-    return _in_running_order(stages, path), {spelling(key): value for key, value in monitor.items()}
-
-
-def _read_entry(entry: Any, where: str) -> tuple[str, dict[str, Any]]:
-    entry = {entry: None} if isinstance(entry, str) else entry
-    if not isinstance(entry, dict) or len(entry) != 1:
-        raise UsageError(f"{where} is not one name with its settings indented below it. {LAYOUT}")
-    [(name, values)] = entry.items()
-    if spelling(name) == MONITOR:
-        raise UsageError(
-            f"{where}: '{MONITOR}' is not a stage. Write it as a key of its own, beside `stages:`."
-        )
-    if not isinstance(values, dict | None):
-        raise UsageError(f"{where}: the settings of '{name}' are not `key: value` pairs. {LAYOUT}")
-    values = {spelling(key): value for key, value in (values or {}).items()}
-    if spelling(name) in SETTINGS:
-        return spelling(name), values
-    if str(name).lower().endswith(".py"):
-        name, values = Path(name).stem, {"file": name} | values
-    if not values.get("file") and spelling(name) not in installed_stages():
-        raise UsageError(f"{where}: {unknown_name('stage', str(name), [*SETTINGS, *installed_stages()])}")
-    if spelling(name) in RESERVED or not re.fullmatch(r"[a-z]\w*", spelling(name), re.ASCII):
-        raise UsageError(
-            f"{where}: your own stage cannot be called '{name}'. Write `- my_stage: {{file: ...}}`."
-        )
-    return spelling(name), values
-
-
-def _in_running_order(stages: dict[str, dict[str, Any]], path: Path) -> dict[str, dict[str, Any]]:
-    """Add the stages that every run has, and refuse an order that cannot run."""
-    names = list(stages)
-    if "read" not in names:
-        names.insert(0, "read")
-    if "extract" not in names:
-        names.insert(1 + len(list(takewhile(BEFORE_EXTRACT.__contains__, names[1:]))), "extract")
-    if "tokenize" not in names:
-        names.append("tokenize")
-    early = names[: names.index("extract")]
-    if early[:1] != ["read"] or set(early[1:]) - set(BEFORE_EXTRACT):
-        raise UsageError(
-            f"{path}: 'read' comes first, and only 'url' and 'opt_out' can stand between it and 'extract'."
-        )
-    if "opt_out" in names[len(early) :]:
-        raise UsageError(f"{path}: 'opt_out' reads a page's markup, so list it first, before 'extract'.")
-    if names[-1] != "tokenize" or "mix" in names[:-2]:
-        raise UsageError(f"{path}: 'mix' and 'tokenize' come last, in that order.")
-    if "sites" in names and {"dirty_words", "pii"} & {*names[: names.index("sites")]}:
-        raise UsageError(f"{path}: 'sites' counts what 'dirty_words' and 'pii' remove. Put it before them.")
-    return {name: stages.get(name, {}) for name in names}
 
 
 def _in_recipe(name: str, names: Sequence[str], flag: str) -> str:
