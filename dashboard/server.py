@@ -32,9 +32,7 @@ def serve(folders: Sequence[str], host: str, port: int, other_names: Sequence[st
     config = uvicorn.Config(
         create_app(catalog, guard), log_level="warning", ws="none", timeout_graceful_shutdown=5
     )
-    signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # uvicorn raises the signal again when it is done
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn raises it again when it is done
     with listener, contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
 

@@ -25,9 +25,7 @@ class Service:
     def __init__(self, name: str, argument: str, environment: dict[str, str]) -> None:
         self.name = name
         self.folder = Path(tempfile.mkdtemp(prefix="crawlmill-"))
-        self.sockets = tempfile.mkdtemp(
-            prefix="crawlmill-", dir="/tmp"
-        )  # their paths may have only 104 bytes
+        self.sockets = tempfile.mkdtemp(prefix="crawlmill-", dir="/tmp")  # a socket needs a short path
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
         private = {
             "HOME": str(self.folder),
