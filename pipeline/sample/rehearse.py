@@ -27,9 +27,9 @@ def rehearse(folder: Path) -> None:
 
 def rehearse_once(again: bool = False) -> None:
     """Or every worker would compile the same kernels, each under the alarm for a page that hangs."""
-    cache = Path(numba.njit(cache=True)(rehearse).stats.cache_path)  # so the mark goes when the cache does
+    cache = numba.njit(cache=True)(rehearse).stats.cache_path  # so the mark goes when the cache does
     install = fingerprint(sys.version, numba.__version__, Path(__file__).stat().st_mtime_ns)
-    mark = cache / f"rehearsed-{install}"
+    mark = Path(str(cache), f"rehearsed-{install}")
     if again or not mark.exists():
         with announced_compiling(), tempfile.TemporaryDirectory(prefix="crawlmill-") as scratch:
             rehearse(Path(scratch))

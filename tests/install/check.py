@@ -132,7 +132,7 @@ def check_core(install, name):
 def check_training(install, place, out):
     install.use(f"crawlmill train pretrain --data run --preset tiny --steps 20 --out {out}", place)
     install.use(f"crawlmill generate --model {out} --max-tokens 5 The", place)
-    install.use("python -c 'import crawlmill; next(iter(crawlmill.TokenDataset(\"run\", 8)))'", place)
+    install.use("python -P -c 'import crawlmill; next(iter(crawlmill.TokenDataset(\"run\", 8)))'", place)
 
 
 def check(folder, extras):
