@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import IO, Any
 
 import orjson
@@ -12,6 +12,7 @@ from core.user_files.bad_rows import BadRow, NotUtf8, TooLarge
 from core.user_files.text import BLOCK_CHARACTERS, BadFile, is_utf8
 
 MAX_DEPTH = 100
+HEAD_LINES = 4  # which tell a pretty-printed row from a first line that is bad
 HELD_ROWS = 4  # outside JSONL a row's end is found by parsing it, so up to this many times the limit is held
 Sized = Iterator[tuple[int, int, Any]]  # a row's number, its bytes, and its value or a `BadRow`
 
@@ -37,19 +38,37 @@ def json_rows(stream: IO[str], max_bytes: int) -> Sized:
     lines = _filled(stream, max_bytes)
     if not (first := next(lines, None)):
         return
-    head, number, text = [first], *first
-    spans_lines = bool(_ARRAY.match(text))
-    if not spans_lines and len(text) <= max_bytes and text.rstrip().endswith(("{", "[", ",")):
-        head += [second] if (second := next(lines, None)) else []
-        spans_lines = text.lstrip().startswith("{") and not head[-1][1].startswith("{")
-    if spans_lines:
-        blank = "\n" * (head[-1][0] - number - 1)
-        yield from _spanning_rows(blank.join(line for _, line in head), number, stream, max_bytes)
-        return
+    head = [first]
+    if _may_span_lines(first[1]):
+        while len(head) < HEAD_LINES and head[-1][1].endswith("\n") and (more := next(lines, None)):
+            head.append(more)
+        if _spans_lines([line for _, line in head]):
+            text = first[1] + "".join("\n" * (n - m - 1) + line for (m, _), (n, line) in pairwise(head))
+            yield from _spanning_rows(text, first[0], stream, max_bytes)
+            return
     last = 0
     for number, line in chain(head, lines):
         for size, row in _rows_of_line(line, stream, max_bytes):
             yield (last := max(number, last + 1)), size, row
+
+
+def _may_span_lines(first: str) -> bool:
+    if _ARRAY.match(first):
+        return True
+    first = first.rstrip()
+    return first.endswith(("{", "[", ",", ":")) and isinstance(_lenient_rows(first)[-1], Unfinished)
+
+
+def _spans_lines(head: list[str]) -> bool:
+    """Inside a value, no line is a whole object that has neither a comma nor a bracket after it."""
+    if _ARRAY.match(head[0]) and not head[0].rstrip().endswith("]"):
+        return True
+    later = [line.strip("\ufeff \t\n") for line in head[1:]]
+    ending = ["{"] * (len(head) < HEAD_LINES)
+    return not any(
+        line.endswith("}") and following.startswith("{") and isinstance(_lenient_rows(line)[0], dict)
+        for line, following in pairwise(later + ending)
+    )
 
 
 def _filled(stream: IO[str], max_bytes: int) -> Iterator[tuple[int, str]]:

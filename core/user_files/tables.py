@@ -1,7 +1,7 @@
 """Read CSV as spreadsheets save it: with any usual delimiter, and perhaps a title above the header."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -41,13 +41,30 @@ def find_header(
     found: list[tuple[int, list[str], str]] = []
     for delimiter in delimiters:
         with suppress(BadFile):
-            rows = islice(records(_lines(text), delimiter), TITLE_ROWS)
+            rows = _possible_headers(text, delimiter)
             found += islice(((line, cells, delimiter) for line, cells in rows if is_header(cells)), 1)
     return min(found, key=lambda one: (one[0], -len(one[1])), default=(0, [], ""))
 
 
-def table_rows(text: str, columns_of: ColumnsOf, wanted: str, tabs_first: bool = False) -> Rows:
-    """Each row by the names of its columns. `wanted` says which header would do."""
+def _possible_headers(text: str, delimiter: str) -> Records:
+    """Right below a row that is as full, a cell such as "question" is a value and no column's name."""
+    full_above = 0
+    for line, cells in islice(records(_lines(text), delimiter), TITLE_ROWS):
+        full = sum(bool(cell.strip()) for cell in cells)
+        if not 1 < full <= full_above or not next(islice(_lines(text), line - 2, None)).strip(
+            f"{delimiter} \n"
+        ):
+            yield line, cells
+        full_above = 0 if cells[0].startswith("#") else full
+
+
+def table_rows(
+    text: str, columns_of: ColumnsOf, wanted: str, tabs_first: bool = False, used: Collection[str] = ()
+) -> Rows:
+    """Each row by the names of its columns. `wanted` says which header would do.
+
+    If the plain keys of the `used` columns are given, the others may share a name.
+    """
     start, first, delimiter = find_header(text, columns_of, "\t" * tabs_first + DELIMITERS)
     if not start or not (header := columns_of(first)):
         if text.strip():
@@ -58,8 +75,8 @@ def table_rows(text: str, columns_of: ColumnsOf, wanted: str, tabs_first: bool =
     rows = (record for record in records(_lines(text), delimiter, quoted) if record[0] >= start)
     while not header[-1].strip():
         header = header[:-1]
-    _refuse_twins(header)
     names = list(map(plain_key, header))
+    _refuse_twins(name for name in names if name in used or not used)
     for line, cells in rows:
         if plain_key(cells[0]) == names[0] and list(map(plain_key, cells[: len(names)])) == names:
             continue  # the header, which files that are joined have again
@@ -89,9 +106,9 @@ def _quotes_pair_up(text: str) -> bool:
         return False
 
 
-def _refuse_twins(header: list[str]) -> None:
+def _refuse_twins(names: Iterable[str]) -> None:
     seen = set()
-    for name in filter(None, map(plain_key, header)):
+    for name in filter(None, names):
         if name in seen:
             raise BadFile(f" has two columns for {name[:60]}. Delete or rename one.")
         seen.add(name)

@@ -118,7 +118,7 @@ def _entries(path: Path) -> list[str]:
 
 def _cells(line: str, is_csv: bool) -> list[str]:
     """A URL may hold a comma, so only a CSV file has columns that commas alone separate."""
-    return line.split("\t") if is_csv else [cell.strip('"“”<>') for cell in _NEXT_COLUMN.split(line)]
+    return [cell.strip('"“”<>') for cell in (line.split("\t") if is_csv else _NEXT_COLUMN.split(line))]
 
 
 def _is_address(entry: str) -> bool:

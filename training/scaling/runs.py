@@ -55,7 +55,8 @@ def read_runs(path: Path) -> Runs:
     text = read_text(path, MAX_CHARACTERS, "Give one row for each run.", errors="replace")
     rows: list[list[float]] = []
     with faults_named(path):
-        for line, row in table_rows(text, _header, "the columns parameters, tokens and loss"):
+        used = [name for names in COLUMNS.values() for name in names]
+        for line, row in table_rows(text, _header, "the columns parameters, tokens and loss", used=used):
             if len(rows) == MAX_RUNS:
                 raise UsageError(f"{path} has over {MAX_RUNS:,} rows. Give one for each run, not each step.")
             try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from core.errors import UsageError
 from core.models import ModelFile
 from core.user_files.names import CSV_SUFFIXES, plain_key, suffix_of
-from core.user_files.tables import find_header, records
+from core.user_files.tables import TITLE_ROWS, find_header, records
 from core.user_files.text import SAVE_AS_UTF8, BadFile, blocks, is_utf8, open_text
 
 BUNDLED = Path(__file__).resolve().parents[1] / "data"
@@ -23,6 +23,8 @@ _BULLET = re.compile(
     r"^[\s\ufeff]*[-*•]\s+|^```.*|[\ufeff\u200b]"
 )  # and what else comes along with pasted text
 _NO_HEADER = re.compile(r"^\W*#|\.\w")  # a comment, or a row with an address
+_ADDRESS = re.compile(r"[^\s.]*\.\w")
+_NAMES_ADDRESSES = re.compile(r"(?<![a-z])(?:ur[il]|domain|^address)(?:e?s)?(?![a-z])", re.IGNORECASE)
 _QUOTES = '"“”„[]'
 
 
@@ -42,7 +44,7 @@ def entry_blocks(
 ) -> Iterator[list[str]]:
     """The file's lines without comments and blanks, a block at a time.
 
-    Of a table, the column with one of these names, or else all cells of a row with tabs between them.
+    Of a table, the columns with these names, or else all cells of a row with tabs between them.
     """
     with open_text(path) as stream:
         texts = blocks(stream, max_characters, "Split it into several lists.")
@@ -58,17 +60,8 @@ def entry_blocks(
 
 
 def _lines(texts: Iterator[str], columns: Collection[str], is_table: bool) -> Iterator[list[str]]:
-    def places(cells: list[str]) -> list[int]:
-        if _NO_HEADER.search("\t".join(cells)):
-            return []
-        return [place for place, cell in enumerate(cells) if plain_key(cell).removesuffix("s") in columns]
-
     first = next(texts, "")
-    start, header, delimiter = find_header(first, places)
-    above = first.split("\n", start)[: max(start - 1, 0)]
-    leads = places(header)[:1] == [0] and not any(_COMMENT.sub("", line).strip() for line in above)
-    if not leads and not (is_table and len(header) > 1):
-        start, header = 0, []  # one more entry, such as the word "term"
+    start, header, delimiter = _header(first, columns, is_table)
     texts = chain(["\n" * start + "".join(first.split("\n", start)[start:])], texts)
     if len(header) == 1 or not (header or is_table):
         yield from (text.split("\n") for text in texts)
@@ -76,14 +69,46 @@ def _lines(texts: Iterator[str], columns: Collection[str], is_table: bool) -> It
     if not header:
         found = re.search("[,;\t]", re.sub(r'"[^"]*"|(?m:^#.*)', "", first))
         delimiter = found[0] if found else ","
-    chosen, rows = places(header), records(chain.from_iterable(map(io.StringIO, texts)), delimiter)
-    entries = (
-        "\t".join(" ".join(cell.split()) for n, cell in enumerate(cells) if n in chosen or not chosen)
-        for _, cells in rows
-        if not _COMMENT.match(cells[0])
-    )
+    of_addresses = "url" in columns
+    chosen = _address_places(header) if of_addresses else _places(header, columns)
+
+    def entry(row: list[str]) -> str:
+        cells = [row[place] for place in chosen if place < len(row)] if chosen else row
+        if of_addresses:  # before a row's number, or a site's name
+            cells = sorted(cells, key=lambda cell: not _ADDRESS.match(cell))
+        return "\t".join(" ".join(cell.split()) for cell in cells)
+
+    rows = records(chain.from_iterable(map(io.StringIO, texts)), delimiter)
+    entries = (entry(row) for _, row in rows if not _COMMENT.match(row[0]))
     while block := list(islice(entries, _BLOCK_ROWS)):
         yield block
+
+
+def _header(text: str, columns: Collection[str], is_table: bool) -> tuple[int, list[str], str]:
+    """As from `find_header`, unless that row is more likely to hold entries, such as the word "term"."""
+    start, header, delimiter = found = find_header(text, lambda cells: _places(cells, columns))
+    if not start:
+        return found
+    places, lines = _places(header, columns), text.split("\n", start + TITLE_ROWS)[: start + TITLE_ROWS]
+    below = next((line.split(delimiter) for line in lines[start:] if _COMMENT.sub("", line).strip()), [])
+    if places[0] == 0 and not any(_COMMENT.sub("", line).strip() for line in lines[: start - 1]):
+        is_header = is_table or len(header) == 1 or len(below) >= len(header)
+    else:  # a column of kinds has such a word in every row
+        is_header = is_table and len(header) > 1 and _places(below, columns) != places
+    return found if is_header else (0, [], "")
+
+
+def _places(cells: list[str], columns: Collection[str]) -> list[int]:
+    if _NO_HEADER.search("\t".join(cells)):
+        return []
+    return [place for place, cell in enumerate(cells) if plain_key(cell).removesuffix("s") in columns]
+
+
+def _address_places(header: list[str]) -> list[int]:
+    """Beside "Site", "URL to remove" may be the column that is meant. Those of URLs come first."""
+    places = {n for n, name in enumerate(header) if _NAMES_ADDRESSES.search(name)}
+    places.update(_places(header, ADDRESS_COLUMNS))
+    return sorted(places, key=lambda place: ("url" not in header[place].lower(), place))
 
 
 def words_in(path: Path) -> list[str]:

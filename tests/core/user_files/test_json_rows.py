@@ -68,3 +68,17 @@ def test_a_first_line_that_is_cut_spares_the_rest():
 def test_a_fault_in_an_array_names_its_line():
     with pytest.raises(BadFile, match="line 4: it is not valid JSON"):
         read('\n[\n{"a": 1},\n{a: 2},\n{"a": 3}]')
+
+
+@pytest.mark.parametrize("start", ["[]\n", '{"a": "x,\ny"}\n', ' {"a": 0},\n'])
+def test_an_odd_first_line_does_not_make_a_later_bad_one_fatal(start):
+    *_, before, bad, after = read(start + ' {"a": 1}\n{bad}\n{"a": 2}\n')
+    assert (before, type(bad), after) == ({"a": 1}, BadRow, {"a": 2})
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"data": [\n{"a": 1},\n{"a": 2}\n]}', '{"data":\n [{"a": 1}]}', '{"data": [{"a": 1},\n{"a": 2}]}\n'],
+)
+def test_an_object_around_rows_that_are_not_indented(text):
+    assert read(text) == [json.loads(text)]

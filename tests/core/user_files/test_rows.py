@@ -89,3 +89,8 @@ def test_chats_may_be_a_table(tmp_path):
     for name in ("a.csv", "a.parquet"):
         [(_, chats)] = read_chats("sft", tmp_path / name)
         assert chats == [[Turn("user", "Hi"), Turn("assistant", "Hello", scored=True)]]
+
+
+def test_a_value_is_not_taken_for_the_header(tmp_path):
+    with pytest.raises(UsageError, match="has no header"):
+        read(tmp_path / "a.csv", "sentence,kind\nTell a joke,request\nWhy?,question\nStop,command\n")

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
-from pipeline.filters.safety.list_files import words_in
+from pipeline.filters.safety.blocklists import url_keys
+from pipeline.filters.safety.list_files import entry_blocks, words_in
 
 
 @pytest.mark.parametrize(
@@ -18,3 +21,23 @@ from pipeline.filters.safety.list_files import words_in
 def test_word_lists_as_people_keep_them(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     assert words_in(tmp_path / name) == ["café", "bad egg", "term"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("en.csv", "casino,poker\nsms,text\nloan,debt"),
+        ("en.csv", "pills,keyword\nbuy now,phrase"),
+        ("en.txt", "text, sms, call now\nloan, debt"),
+    ],
+)
+def test_a_listed_word_is_not_taken_for_a_header(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert words_in(tmp_path / name) == re.split(", ?|\n", content)
+
+
+@pytest.mark.parametrize("content", ["domain,url\na.test,a.test/x", "#,url\n1,a.test/x"])
+def test_a_table_of_urls_gives_its_urls(tmp_path, content):
+    (tmp_path / "urls.csv").write_text(content)
+    [lines] = entry_blocks(tmp_path / "urls.csv")
+    assert url_keys(lines) == url_keys(["a.test/x"])

@@ -33,6 +33,9 @@ def test_each_kind_of_entry_reaches_so_far_and_no_further(tmp_path):
         ("list.txt", "Sites to remove\n*.a.test\tann@c.test\nb.test/x, asked by ann@c.test"),
         ("list.csv", 'url,asked by\na.test,ann@c.test\n"b.test/x",ann@c.test\n,\n'),
         ("list.csv", 'Note,URL\n"see #12,\nand c.test",a.test\n,b.test/x\n'),
+        ("list.csv", '"url"\n"a.test"\n"b.test/x"\n'),
+        ("list.csv", "Site,URL to remove\nThe A,a.test\nThe B,b.test/x"),
+        ("list.csv", "Address,Link\na.test,ticket 5\nb.test/x,ticket 6"),
         ("list.csv", "a.test;website\nb.test/x;one, two"),
         ("list.csv", "Takedowns;\nurl;note\na.test;one, two\nb.test/x;"),
     ],
@@ -57,3 +60,8 @@ def test_lists_as_people_keep_them(tmp_path, name, text):
 def test_a_doubtful_list_is_refused(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path, text)
+
+
+def test_a_column_of_sites_beside_the_urls_takes_down_no_whole_site(tmp_path):
+    with pytest.raises(UsageError, match="one on each line"):
+        read(tmp_path, "URL to remove,Site\nhttps://a.test/x,a.test", "list.csv")

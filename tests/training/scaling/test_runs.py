@@ -73,3 +73,8 @@ def test_grouped_digits_keep_their_value(count):
 def test_a_number_is_positive_and_finite_or_refused(text):
     with contextlib.suppress(ValueError):
         assert 0 < parse_number(text) < math.inf
+
+
+def test_columns_that_are_not_used_may_share_a_name(tmp_path):
+    (tmp_path / "runs.csv").write_text("Runtime,params,tokens,loss,_runtime\n1,1e6,1e9,3.1,1\n")
+    assert list(read_runs(tmp_path / "runs.csv").loss) == [3.1]
