@@ -178,10 +178,6 @@ class Tokenizer:
         """Plain text to continue, after the begin token if the tokenizer's post-processor adds one."""
         return np.concatenate([self._prompt_start, self._encode(text)])
 
-    @property
-    def has_fast_path(self) -> bool:
-        return self._plan is not None
-
     def encode_documents(self, texts: pa.StringArray | pa.ChunkedArray) -> pa.LargeListArray:
         """Each text's ids and then end-of-text, the only control token in it. A null text is empty."""
         end = np.array([self.end_of_text_id], np.uint32)

@@ -8,6 +8,7 @@ import pytest
 from crawlmill.cli import main
 from tests.runs import documents, result_bytes, run, token_rows, words, write_jsonl
 from tests.tokenizer.test_fast_path import bpe
+from tests.tokenizer.vocabularies import has_fast_path
 from tokenizer.vocabulary import Tokenizer
 
 HINDI = ["हिन्दी भाषा में किताबें पढ़ना अच्छा है।", "किताबें हिन्दी में पढ़ना"]
@@ -103,7 +104,7 @@ def test_a_run_extends_its_tokenizer_and_training_takes_old_and_new_shards(base,
         (row["split"], len(tokenizer.encode_prompt(row["text"][-5:])) == 1) for row in documents(old)
     }
     assert is_learned == {("train", True), ("validation", False)}
-    assert tokenizer.has_fast_path and result_bytes(old) == before
+    assert has_fast_path(tokenizer) and result_bytes(old) == before
     assert {tokenizer.decode(row["input_ids"][:-1]) for row in token_rows(new)} <= {
         row["text"] for row in documents(old)
     }

@@ -13,7 +13,15 @@ from tokenizers import Regex, pre_tokenizers
 from core.errors import UsageError
 from tests.support import shared
 from tests.tokenizer.test_fast_path import SPLITTERS, bpe
-from tests.tokenizer.vocabularies import TEXTS, encode, from_hub, reference, saved_backend, trained
+from tests.tokenizer.vocabularies import (
+    TEXTS,
+    encode,
+    from_hub,
+    has_fast_path,
+    reference,
+    saved_backend,
+    trained,
+)
 from tokenizer import byte_level
 from tokenizer.compression import measure
 from tokenizer.vocabulary import Tokenizer
@@ -65,7 +73,7 @@ def test_so_can_an_extension_of_a_base_that_cuts_at_marks(index, tmp_path):
     assert [len(ids) - 1 for ids in encode(extended, *SPACED)] == [1] * len(WORDS)
     plain = ENGLISH.encode("ascii", "ignore").decode()  # this base's curly quotes share bytes with a joiner
     assert encode(extended, plain) == encode(base, plain)
-    assert extended.has_fast_path
+    assert has_fast_path(extended)
 
 
 def test_the_commonest_pair_of_the_bases_tokens_comes_first(tmp_path):
@@ -104,7 +112,7 @@ def test_a_converted_tiktoken_file_keeps_its_reserved_ids(tmp_path):
     assert backend.get_vocab().items() <= loaded.get_vocab().items()
     assert (loaded.token_to_id(byte_level.END_OF_TEXT), loaded.get_vocab_size()) == (261, 260 + 32 + 100)
     texts = [*TEXTS, *SPACED, "<|pad|>"]
-    assert extended.has_fast_path
+    assert has_fast_path(extended)
     assert [ids[:-1] for ids in encode(extended, *texts)] == list(map(reference(tmp_path / "new"), texts))
 
 
@@ -163,7 +171,7 @@ def test_transformers_loads_the_extension_with_the_same_ids(tmp_path):
     theirs = AutoTokenizer.from_pretrained(tmp_path)
     texts = [*TEXTS, *WORDS, *(text for _, text in sentences("test")[::40])]
 
-    assert grown_gpt2().has_fast_path
+    assert has_fast_path(grown_gpt2())
     assert encode(grown_gpt2(), *texts) == [[*theirs.encode(text), 50256] for text in texts]
     assert (len(theirs), theirs.eos_token_id) == (50257 + 5000, 50256)
     assert from_hub("gpt2")._backend.get_vocab().items() <= theirs.get_vocab().items()

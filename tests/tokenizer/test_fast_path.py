@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers
 
 from tests.support import shared
-from tests.tokenizer.vocabularies import TEXTS, encode, from_hub, reference, saved_backend
+from tests.tokenizer.vocabularies import TEXTS, encode, from_hub, has_fast_path, reference, saved_backend
 from tokenizer import byte_level, fast_path
 
 BYTES = {byte_level.token_text(bytes([byte])): byte for byte in range(256)}
@@ -129,14 +129,14 @@ def test_any_merges_give_the_same_ids_or_have_no_fast_path(data):
 def test_merges_out_of_rank_order_have_no_fast_path(tmp_path, without_sweep):
     tokenizer = saved_backend(bpe([("b", "c"), ("a", "b")], extra=["ab"]), tmp_path)
 
-    assert not tokenizer.has_fast_path
+    assert not has_fast_path(tokenizer)
     assert encode(tokenizer, "abc") == [[ord("a"), 257, 258]]
 
 
 def test_a_token_that_merging_never_reaches_is_not_used(tmp_path, without_sweep):
     tokenizer = saved_backend(bpe([("a", "b"), ("b", "c"), ("a", "bc")]), tmp_path)
 
-    assert tokenizer.has_fast_path
+    assert has_fast_path(tokenizer)
     assert encode(tokenizer, "abc") == [[256, ord("c"), 259]]
 
 
@@ -146,7 +146,7 @@ def test_added_tokens_and_normalizing_are_honoured(tmp_path, without_sweep):
     backend.add_tokens(["b c"])
     tokenizer = saved_backend(backend, tmp_path)
 
-    assert tokenizer.has_fast_path
+    assert has_fast_path(tokenizer)
     assert encode(tokenizer, "ab", "ab c", "e\u0301") == [[256, 257], [97, 258, 257], [*"é".encode(), 257]]
 
 
@@ -164,5 +164,5 @@ def test_real_vocabularies_agree_on_real_text(name, tmp_path):
     tokenizer = from_hub(name)
     tokenizer.save(tmp_path)
 
-    assert tokenizer.has_fast_path
+    assert has_fast_path(tokenizer)
     assert [ids[:-1] for ids in encode(tokenizer, *texts)] == list(map(reference(tmp_path), texts))

@@ -11,7 +11,15 @@ from tiktoken_ext import openai_public
 from tokenizers import models, pre_tokenizers
 
 from core.errors import UsageError
-from tests.tokenizer.vocabularies import TEXTS, encode, from_hub, reference, saved_backend, trained
+from tests.tokenizer.vocabularies import (
+    TEXTS,
+    encode,
+    from_hub,
+    has_fast_path,
+    reference,
+    saved_backend,
+    trained,
+)
 from tokenizer import byte_level, fast_path, vocabulary
 from tokenizer.vocabulary import Tokenizer
 
@@ -45,7 +53,7 @@ def test_gpt2_gives_its_known_ids():
         [27, 91, 437, 1659, 5239, 91, 29, 50256],
         [50256],
     ]
-    assert (gpt2.vocab_size, gpt2.has_fast_path) == (50257, True)
+    assert (gpt2.vocab_size, has_fast_path(gpt2)) == (50257, True)
 
 
 def test_transformers_reads_a_saved_folder_alike(tokenizer, tmp_path):
@@ -97,7 +105,7 @@ def test_a_worker_repeats_no_check_unless_the_folder_was_edited(tmp_path, monkey
     trained().save(tmp_path)
     with monkeypatch.context() as patch:
         patch.delattr(fast_path, "make_plan")
-        assert Tokenizer.load(tmp_path).has_fast_path
+        assert has_fast_path(Tokenizer.load(tmp_path))
 
     spec = json.loads((tmp_path / "tokenizer.json").read_bytes())
     (tmp_path / "tokenizer.json").write_text(json.dumps(spec | {"normalizer": {"type": "Lowercase"}}))
@@ -232,7 +240,7 @@ def test_a_tiktoken_file_converts_to_the_same_ids(tmp_path, monkeypatch):
     expected = [theirs.encode_ordinary(text) for text in TEXTS]
     assert [ids[:-1] for ids in encode(ours, *TEXTS)] == expected
     assert list(map(reference(tmp_path / "ours"), TEXTS)) == expected
-    assert (ours.has_fast_path, ours.end_of_text_id, ours.vocab_size) == (
+    assert (has_fast_path(ours), ours.end_of_text_id, ours.vocab_size) == (
         True,
         len(ranks) + 1,
         len(ranks) + 32,

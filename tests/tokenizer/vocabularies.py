@@ -44,3 +44,7 @@ def reference(folder):
 def saved_backend(backend, folder, **options):
     backend.save(str(folder / "tokenizer.json"))
     return Tokenizer.load(folder, **options)
+
+
+def has_fast_path(tokenizer):
+    return tokenizer._fast is not None

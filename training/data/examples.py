@@ -38,8 +38,6 @@ class ExampleCounts:
     kept: int
     cut: int  # among the kept
     dropped: dict[str, int]
-    tokens: int
-    scored_tokens: int
 
 
 @dataclass(frozen=True)
@@ -82,12 +80,7 @@ def write_examples(
                 totals["too_long"] += 1
                 continue
             ids, scored = ([part[:max_length] for part in parts] for parts in (example.ids, example.scored))
-            totals.update(
-                kept=1,
-                cut=int(longest > max_length),
-                tokens=sum(map(len, ids)),
-                scored=sum(int(part.sum()) for part in scored),
-            )
+            totals.update(kept=1, cut=int(longest > max_length))
             yield replace(example, ids=ids, scored=scored)
 
     schema = RANKED_SCHEMA if kind == "reward" else SCHEMA
@@ -106,9 +99,7 @@ def write_examples(
                 f"{least_needed}. Raise it with --set sequence_length=N, or shorten the examples."
             )
     dropped = dict(bad_rows.reasons + Counter(too_long=totals["too_long"]))
-    return ExampleCounts(
-        totals["rows"], totals["kept"], totals["cut"], dropped, totals["tokens"], totals["scored"]
-    )
+    return ExampleCounts(totals["rows"], totals["kept"], totals["cut"], dropped)
 
 
 def stamped(schema: pa.Schema, tokenizer: Tokenizer) -> pa.Schema:

@@ -30,14 +30,12 @@ class Span:
 
 @dataclass(frozen=True)
 class PackedRows:
-    """The lists have an entry for each piece of a document within a row, as `lengths` has with a mask."""
+    """`documents` has an entry for each piece of a document within a row, as `lengths` has with a mask."""
 
     tokens: np.ndarray  # (rows, length) int64
     targets: np.ndarray  # the same, one token later
     lengths: tuple[int, ...]  # of the spans that attention stays within, row after row
     documents: list[str]
-    languages: list[str | None]
-    domains: list[str | None]
 
 
 class TokenStream:
@@ -94,8 +92,6 @@ class TokenStream:
             targets=targets.reshape(rows, length),
             lengths=tuple(np.diff(ends, prepend=0).tolist()) if document_mask else (length,) * rows,
             documents=[span.documents[piece] for piece in pieces],
-            languages=[span.languages[piece] for piece in pieces],
-            domains=[span.domains[piece] for piece in pieces],
         )
 
     def _copy(self, epoch: int, number: int, offset: int, span: Span, target: slice) -> None:

@@ -17,8 +17,6 @@ from training.model import hub_experts
 from training.model.hub_weights import INDEX_FILE, WEIGHTS_FILE, check_weights, weight_files
 from training.model.shape import RewardShape, RopeScaling, Shape
 
-__all__ = ["CONFIG_FILE", "GENERATION_FILE", "check_weights", "config_of", "locate_model", "read_shape"]
-
 CONFIG_FILE, GENERATION_FILE = "config.json", "generation_config.json"
 
 _KEYS = {

@@ -12,8 +12,6 @@ from training.rewards.settings import CheckSettings
 from training.rewards.task import KINDS, Task
 from training.rewards.tools import without_calls
 
-__all__ = ["Checks", "Score"]
-
 Messages = Sequence[Mapping[str, str]]  # a task's opening chat and all since, to the assistant's newest turn
 
 

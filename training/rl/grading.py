@@ -10,7 +10,8 @@ import torch
 from training.config.rl_settings import RewardWeights
 from training.inference.reward_model import RewardModel
 from training.model.hub_config import locate_checked, model_fingerprint, read_shape
-from training.rewards.checks import Checks, Score
+from training.rewards.checks import Checks
+from training.rewards.score import Score
 from training.rewards.task import Task
 from training.rl.episode import UNSCORED, Episode
 

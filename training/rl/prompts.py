@@ -81,7 +81,7 @@ def write_prompts(
                 totals["too_long"] += 1
             else:
                 assert isinstance(task, Task)
-                totals.update(kept=1, tokens=tokens)
+                totals["kept"] += 1
                 kinds.update(rewards.checks.kinds_of(task))
                 values = (number, prompt_hash(task.question), tokens, ids, task.model_dump_json())
                 yield dict(zip(SCHEMA.names, values, strict=True))
@@ -108,7 +108,7 @@ def write_prompts(
         if rewards.checks.judge and "rubric" not in kinds:
             raise UsageError(f"--judge needs a rubric, and {path} has none. Give --set rewards.rubric=TEXT.")
     dropped = dict(bad_rows.reasons + Counter(too_long=totals["too_long"]))
-    return ExampleCounts(totals["rows"], totals["kept"], 0, dropped, totals["tokens"], 0)
+    return ExampleCounts(totals["rows"], totals["kept"], 0, dropped)
 
 
 def _encode(task: Task, tokenizer: Tokenizer, rewards: Rewards) -> list[int] | BadRow:

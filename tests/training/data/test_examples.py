@@ -57,7 +57,7 @@ def test_sft_scores_answers_and_their_ends(write):
     assert scored_texts(whole) == [f"one{END}two{END}"]
     assert scored_texts(completion) == [f"two{END}"]
     length = 2 * (BEFORE_ANSWER + 1 + 3 + 1) - 1
-    assert counts == ExampleCounts(rows=2, kept=2, cut=0, dropped={}, tokens=2 * length, scored_tokens=12)
+    assert counts == ExampleCounts(rows=2, kept=2, cut=0, dropped={})
     assert (whole["row"], completion["row"], whole["tokens"]) == (1, 2, length)
     assert whole["prompt_hash"] == completion["prompt_hash"] == xxhash.xxh3_64_intdigest(b"q")
 
@@ -98,17 +98,17 @@ def test_a_chat_is_cut_only_if_a_target_remains(write):
     counts, examples = write("sft", rows, max_length=BEFORE_ANSWER + 5)
 
     assert [scored_texts(example) for example in examples] == [[f"abc{END}"], ["abc"], ["a"]]
-    assert (counts.cut, counts.dropped, counts.scored_tokens) == (2, {"too_long": 1}, 8)
+    assert (counts.cut, counts.dropped) == (2, {"too_long": 1})
 
 
 @pytest.mark.parametrize(("masks", "end"), [(True, ""), (False, END)])
 def test_dpo_scores_only_the_final_answers(write, masks, end):
     row = {"prompt": messages("q", "earlier", "r"), "chosen": "yes", "rejected": "no"}
 
-    counts, [example] = write("dpo", [row], mask_format_tokens=masks)
+    _, [example] = write("dpo", [row], mask_format_tokens=masks)
 
     assert scored_texts(example) == [f"yes{end}", f"no{end}"]
-    assert counts.tokens == example["tokens"] == sum(map(len, example["input_ids"]))
+    assert example["tokens"] == sum(map(len, example["input_ids"]))
 
 
 def test_every_pair_is_kept_or_dropped_with_a_reason(write):

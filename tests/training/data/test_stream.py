@@ -53,8 +53,9 @@ def test_rows_worked_by_hand(run):
     assert rows.targets.tolist() == [[3, END, -100], [END, -100, 6], [END, -100, 2]]
     assert rows.lengths == (3, 2, 1, 2, 1)
     assert rows.documents == [f"validation-{n}" for n in (0, 1, 2, 2, 0)]
-    assert rows.languages == ["en", "de", "en", "en", "en"]
-    assert rows.domains == ["general", "math", "code", "code", "general"]
+    span = stream.read(1, 9)
+    assert span.languages == ["en", "de", "en", "en"]
+    assert span.domains == ["general", "math", "code", "general"]
 
     causal = stream.rows(1, 3, 3, document_mask=False)
     assert causal.targets.tolist() == [[3, END, 4], [END, 5, 6], [END, 1, 2]]

@@ -14,7 +14,8 @@ from safetensors.torch import load_file, save_file
 from core.errors import RunError, UsageError
 from tests.training.models import saved, small_model
 from training.model import hub_files
-from training.model.hub_config import check_weights, config_of, locate_model, read_shape
+from training.model.hub_config import config_of, locate_model, read_shape
+from training.model.hub_weights import check_weights
 
 MODEL = small_model()
 BARE = {
