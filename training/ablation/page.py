@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from core.markdown import TextTable, escaped, markdown_table
 from training.ablation.intervals import Mean
 from training.ablation.report import Ablation, Result
-from training.inference.text import harmless
+from training.inference.text import for_terminal
 
 PAGE_FILE = "ablation.md"
 LOWER_IS_BETTER = ("bits_per_byte",)
@@ -29,7 +29,7 @@ def markdown(ablation: Ablation) -> str:
         "Overlap with the held-out files was removed before tokenizing, and the shards were searched again.",
         markdown_table(_overlap(ablation)),
     ]
-    return harmless("\n\n".join(sections)) + "\n"
+    return for_terminal("\n\n".join(sections)) + "\n"
 
 
 def _warnings(ablation: Ablation) -> Iterator[str]:

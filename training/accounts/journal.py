@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ class Journal:
         with (self.folder / name).open("ab") as stream:
             stream.write(_line(values | {"time": values.get("time", time.time())}))
 
-    def _rewrite(self, name: str, rows: Iterator[dict[str, Any]] | list[dict[str, Any]]) -> None:
+    def _rewrite(self, name: str, rows: Iterable[dict[str, Any]]) -> None:
         with storage.create(UPath(self.folder / name)) as stream:
             stream.writelines(map(_line, rows))
 

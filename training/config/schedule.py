@@ -81,6 +81,10 @@ class Schedule:
     def longest(self) -> int:
         return max(stretch.sequence_length for stretch in self.stretches)
 
+    @property
+    def largest_step(self) -> int:
+        return max(stretch.size for stretch in self.stretches)
+
     def amount(self, annealing: bool | None = None) -> int:
         """The tokens or examples read: in all, or only in or outside annealing."""
         return sum(each.steps * each.size for each in self.stretches if annealing in (None, each.annealing))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from core.errors import UsageError
 from training.inference.generate import Sampling, stream
-from training.inference.text import PlainText, decode_stream, harmless
+from training.inference.text import PlainText, decode_stream, for_terminal
 from training.model.hub_files import load_model, within_memory
 from training.safety.guard import Guard
 
@@ -47,7 +47,7 @@ def reply(
         pieces = [whole := "".join(pieces)]
         guard.screen(prompt, whole)
     for piece in pieces:
-        write(harmless(piece))
+        write(for_terminal(piece))
     if made[-1] in stops:
         return None
     stopped = f"stopped after {len(made):,} tokens"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from training.inference.text import harmless
+from training.inference.text import for_terminal
 
 FORMAT_VERSION = 1
 
@@ -43,7 +43,7 @@ def results_of(outcome: Outcome, data: str, shots: int | None) -> list[dict[str,
 
 def one_line(name: str) -> str:
     """Names come from a downloaded file, and go to a terminal and the model card."""
-    return harmless(" ".join(name.split()))
+    return for_terminal(" ".join(name.split()))
 
 
 def estimate(observations: Sequence[Observation]) -> dict[str, Any]:

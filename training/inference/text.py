@@ -71,6 +71,6 @@ def decode_stream(tokenizer: Tokenizer, ids: Iterable[int], before: Iterable[int
     yield added()
 
 
-def harmless(text: str) -> str:
+def for_terminal(text: str) -> str:
     """With what a terminal would obey, other than line feeds and tabs, written out as escapes."""
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)

@@ -77,11 +77,8 @@ def prompt_inputs(
         return write_prompts(file, tokenizer, staged, settings, rewards, settings.max_bad_rows)
 
     with _encoded(file, settings, out, write, settings.answers) as found:
-        source, longest, used = (
-            PromptSource(**vars(found.examples), rewards=rewards),
-            found.longest,
-            [found.used],
-        )
+        source = PromptSource(**vars(found.examples), rewards=rewards)
+        longest, used = found.longest, [found.used]
         answers = f"{found.schedule.amount() * settings.answers:,} answers of up to {settings.room:,} tokens"
         summary = [found.summary, f"{answers} are {found.used.epochs:,.2f} epochs."]
         summary += rewards.warnings(longest)

@@ -58,8 +58,7 @@ def token_inputs(folder: Path, settings: PretrainSettings, tokenizer: Tokenizer 
     schedule = Schedule.of_tokens(settings, settings.tokens or settings.budget_tokens or main.tokens)
     summary = []
     if not (settings.steps or settings.tokens) and schedule.amount() > allowed:
-        largest_step = max(stretch.size for stretch in schedule.stretches)
-        schedule = Schedule.of_tokens(settings, max(1, allowed - largest_step + 1))
+        schedule = Schedule.of_tokens(settings, max(1, allowed - schedule.largest_step + 1))
         summary.append(f"The run is cut to {MOST_EPOCHS} epochs of this data. --tokens sets another length.")
     if annealing is main:
         used = [describe_run(folder, schedule.amount())]
@@ -85,8 +84,7 @@ def token_inputs(folder: Path, settings: PretrainSettings, tokenizer: Tokenizer 
     if not held_out.tokens:
         summary.append("The validation split is empty, so there will be no validation loss.")
     source = TokenSource(main, annealing, held_out, settings.mask == "document")
-    largest_step = max(stretch.size for stretch in schedule.stretches)
-    return Inputs(source, schedule, used, schedule.longest, schedule.longest, largest_step, summary)
+    return Inputs(source, schedule, used, schedule.longest, schedule.longest, schedule.largest_step, summary)
 
 
 def checked_stream(folder: Path, seed: int, split: str = TRAIN) -> TokenStream:

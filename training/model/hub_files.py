@@ -172,9 +172,8 @@ def _write_shards(folder: Path, tensors: Iterable[tuple[str, Tensor]]) -> dict[P
     def flush() -> None:
         file = folder / f"model-{len(shards)}.safetensors"
         save_file(held, file, {"format": "pt"})
-        file.chmod(
-            folder.stat().st_mode & 0o666
-        )  # safetensors makes it private, and a server could not read it
+        # safetensors makes it private, and a server could not read it.
+        file.chmod(folder.stat().st_mode & 0o666)
         shards[file] = {name: tensor.nbytes for name, tensor in held.items()}
         held.clear()
 

@@ -33,11 +33,8 @@ def average(models: Sequence[Path], out: Path) -> None:
                 f"{out} is the mean of other runs. Repeat their --average, or choose another --out."
             )
         return
-    shape, readers, staged = (
-        read_shape(models[0]),
-        list(map(stored_rows, models)),
-        out.with_name(f".{out.name}"),
-    )
+    shape, readers = read_shape(models[0]), list(map(stored_rows, models))
+    staged = out.with_name(f".{out.name}")
 
     def means() -> Iterator[tuple[str, Tensor]]:
         for name, (count, *_) in parameter_sizes(shape).items():

@@ -153,10 +153,8 @@ class Rounds:
         return outcome(record)
 
     def _sample(self, model: str, reward: Path, out: Path, seed: int) -> str:
-        call, settings = (
-            self.call,
-            self.sampling.model_copy(update={"seed": (self.sampling.seed + seed) % 2**32}),
-        )
+        call = self.call
+        settings = self.sampling.model_copy(update={"seed": (self.sampling.seed + seed) % 2**32})
         request = SampleRequest(
             settings, model, call.prompts, str(out), str(reward), call.judge, call.ranks, call.offline
         )

@@ -36,13 +36,8 @@ from training.rl.grading import Judge, Rewards
 from training.rl.prompts import PromptSource, check_chats, write_prompts
 from training.rl.tally import SAMPLED
 
-CHATS_FILE, PAIRS_FILE, DROPPED_FILE, RECORD_FILE = (
-    "chats.jsonl",
-    "pairs.jsonl",
-    "dropped.jsonl",
-    "sampling.json",
-)
-PARTS_FOLDER = "parts"
+CHATS_FILE, PAIRS_FILE, DROPPED_FILE = "chats.jsonl", "pairs.jsonl", "dropped.jsonl"
+RECORD_FILE, PARTS_FOLDER = "sampling.json", "parts"
 _PLAN = f"{PARTS_FOLDER}/sampling-plan.json"
 
 
@@ -142,20 +137,21 @@ def _make_missing(parts: Parts, hardware: Hardware, ranks: int, say: Callable[[s
 
 
 def _collect(parts: Parts, out: Path, counts: ExampleCounts, identity: dict[str, Any]) -> SampleRecord:
-    dropped, answers, kept, sums = Counter(counts.dropped), Counter[str](), Counter[str](), np.zeros(2)
+    dropped, answers, kept = Counter(counts.dropped), Counter[str](), Counter[str]()
+    all_rewards = best_rewards = 0.0
     with ExitStack() as stack:
         names = {"chat": CHATS_FILE, "pair": PAIRS_FILE, "dropped": DROPPED_FILE}
         files = {kind: stack.enter_context(storage.create(UPath(out / name))) for kind, name in names.items()}
         for part in parts.all:
             made = orjson.loads(parts.file(part).read_bytes())
             answers.update(made["tally"]["answers"])
-            sums[0] += math.fsum(made["tally"]["values"].get("reward", ()))
+            all_rewards += math.fsum(made["tally"]["values"].get("reward", ()))
             for choice in made["choices"]:
                 if reason := choice["dropped"]:
                     dropped[reason] += 1
                     choice["dropped"] = {"row": choice["row"], "reason": reason}
                 else:
-                    sums[1] += choice["chat"]["reward"]
+                    best_rewards += choice["chat"]["reward"]
                 for kind in filter(choice.get, files):
                     kept[kind] += 1
                     files[kind].write(orjson.dumps(choice[kind]) + b"\n")
@@ -167,8 +163,8 @@ def _collect(parts: Parts, out: Path, counts: ExampleCounts, identity: dict[str,
         pairs=kept["pair"],
         dropped=dropped,
         answers=answers,
-        mean_reward=sums[0] / scored if scored else None,
-        best_reward=sums[1] / kept["chat"] if kept["chat"] else None,
+        mean_reward=all_rewards / scored if scored else None,
+        best_reward=best_rewards / kept["chat"] if kept["chat"] else None,
     )
     storage.write_bytes(UPath(out / RECORD_FILE), record.model_dump_json(indent=2).encode())
     return record

@@ -27,11 +27,8 @@ class Tally:
             for episode in group:
                 tally.answers.update([SAMPLED, *episode.fates])
                 parts = {f"{kind}_score": value for kind, value in episode.scores.items()}
-                for name, value in {
-                    "reward": episode.reward,
-                    **parts,
-                    "answer_tokens": len(episode.written),
-                }.items():
+                measured = {"reward": episode.reward, **parts, "answer_tokens": len(episode.written)}
+                for name, value in measured.items():
                     if value is not None:
                         tally.values.setdefault(name, []).append(value)
         return tally

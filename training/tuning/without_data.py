@@ -27,7 +27,7 @@ def planned_workload(
         unannealed = settings.model_copy(update={"anneal": None})
         schedule = Schedule.of_tokens(unannealed, settings.tokens or settings.budget_tokens or _ENDLESS)
         lengths = tuple(stretch.sequence_length for stretch in schedule.stretches)
-        step_tokens = max(stretch.size for stretch in schedule.stretches)
+        step_tokens = schedule.largest_step
     else:
         assert base
         shape = shape.fitting(base.tokenizer.for_chat().vocab_size)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.training.shards import byte_tokenizer
 from tokenizer.vocabulary import Tokenizer
-from training.inference.text import PlainText, decode_stream, harmless
+from training.inference.text import PlainText, decode_stream, for_terminal
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_after_a_begin_token_the_whole_text_is_scored(words, tmp_path):
 
 
 def test_controls_are_written_out_except_line_feeds_and_tabs():
-    shown = harmless("".join(map(chr, range(0x3000))))
+    shown = for_terminal("".join(map(chr, range(0x3000))))
 
     assert [character for character in shown if unicodedata.category(character) == "Cc"] == ["\t", "\n"]
-    assert harmless("é\x1b[2J\r\x9b\u202e") == r"é\x1b[2J\r\x9b\u202e"
+    assert for_terminal("é\x1b[2J\r\x9b\u202e") == r"é\x1b[2J\r\x9b\u202e"

@@ -44,11 +44,8 @@ def _loss_and_gradients(
     multiply: Multiply, hidden: Tensor, head: Tensor, targets: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     scored = (targets != IGNORED).nonzero().flatten()
-    losses, to_hidden, to_head = (
-        hidden.new_zeros(len(hidden)),
-        torch.zeros_like(hidden),
-        torch.zeros_like(head),
-    )
+    losses = hidden.new_zeros(len(hidden))
+    to_hidden, to_head = torch.zeros_like(hidden), torch.zeros_like(head)
     room = head.new_empty(len(head) * min(ROWS, len(scored)))
     for start in range(0, len(scored), ROWS):
         rows = scored[start : start + ROWS]
