@@ -137,13 +137,17 @@ def _write_attributes(
             size = write(out, size, _PAGE_HREF if stop > start and data[start] == _HASH else _HREF)
         elif use & wanted and (stop > start or data[at - 1] != m.EQUALS):
             out[size] = m.SPACE
-            size = write(out, size + 1, data[first:at])
+            write(out, size + 1, data[first:at])
+            # A control byte is white space here but not to the parser, which would end the tag elsewhere.
+            for place in range(size + 1, size + 1 + start - first):
+                out[place] = max(out[place], m.SPACE)
+            size += 1 + at - first
         is_tex |= name == _TYPE and m.read_tag_name(data[:stop], start)[0] == _MATH
 
 
 @kernel_part
 def _is_indentation(text: np.ndarray) -> bool:
-    """Whether it is only the source's own line break between two tags."""
+    """Whether it is only the source's own line break between two blocks."""
     for byte in text:
         if byte > m.SPACE:
             return False
@@ -155,7 +159,7 @@ def _slim(
     data: np.ndarray, out: np.ndarray, spellings: np.ndarray, recent: np.ndarray
 ) -> tuple[int, int, bool, int]:
     at = size = pairs = last_end = 0
-    spelt, has_formulas, after_block, after_block_start = 1, False, False, False
+    spelt, has_formulas, after_block = 1, False, False
     while at < len(data):
         start = m.find(data, at, m.LESS)
         size = write(out, size, data[at:start])
@@ -171,11 +175,8 @@ def _slim(
         name, named = m.read_tag_name(data, start + 1 + is_end)
         role, tag = m.look_up(_ROLES, name), m.look_up(TAG_TABLE, name)
         is_block = TRAITS[tag] & m.BLOCK != 0
-        if after_block_start or (is_block and (is_end or after_block)):  # where white space shows nothing
-            if _is_indentation(out[last_end:size]):
-                size = last_end
-            else:
-                after_block_start = False  # or each dropped tag would have this text read again
+        if is_block and after_block and _is_indentation(out[last_end:size]):
+            size = last_end
         before = size
         wanted = _EVERYWHERE | (_ON_META if name == _META else 0)
         if name == _IMG:
@@ -199,7 +200,7 @@ def _slim(
         has_formulas |= is_tex or role == _FORMULA_PART
         if role == 0 or role == _FORMULA_PART or (role == _ESCAPABLE and is_end):
             after_block = is_block and (is_end or tag not in (_PRE_TAG, _LISTING_TAG))
-            last_end, after_block_start = size, after_block and not is_end
+            last_end = size
             continue
         if not is_tex and (role != _ESCAPABLE or closes_itself):
             size = before

@@ -14,6 +14,7 @@ REFERENCE = m.name_hash("_")
 SLOTS = 1 << 11  # of a table of recent spellings. A newer one takes the slot, so no search is long
 _LONGEST = 1000  # bytes; the limits must see what the parser would copy of a longer tag
 
+_MOST_DIGITS = 10
 _MARK = np.frombuffer(b" _=", np.uint8)
 _FACTOR, _MASK = 0x1E3779B97F4A7C15, (1 << 62) - 1
 _ZERO, _BACKSLASH = b"0\\"
@@ -44,9 +45,10 @@ def _write_reference(out: np.ndarray, size: int, place: int) -> int:
 
 @kernel_part
 def read_reference(digits: np.ndarray) -> int:
+    """Any bytes give a place that is not negative, and a place past the end reads as no attributes."""
     place = 0
-    for at in range(len(digits)):
-        place |= (digits[at] - _ZERO) << 3 * at
+    for at in range(min(len(digits), _MOST_DIGITS)):
+        place |= (digits[at] & 7) << 3 * at
     return place
 
 

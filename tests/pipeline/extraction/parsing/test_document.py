@@ -112,11 +112,17 @@ def test_a_page_cannot_forge_a_reference_to_attributes():
     assert blocks("<p hidden>a<p _=1>b<p _=77777777777777777777777>c") == ["b", "c"]
 
 
+@pytest.mark.parametrize("gap", ["=\x01", "\x01=", "\x0b=\x00"])
+def test_a_control_byte_cannot_slip_a_tag_past_the_scan(gap):
+    assert blocks(f'<p>a</p><meta content{gap}"><p _=0000000000000!>slipped in"><p>b') == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("page", "expected"),
     [
         ("<div>\n <b>a</b>\n <b>b</b>\n</div>\r\n<div>\n<link>\nc</div>", ["a b", "c"]),
         ("<div><b>a</b>\n<div hidden>x</div>\n<b>b</b></div>", ["a b"]),
+        ("<b>a</b>\n</div><b>b</b><td>\n<b>c</b>", ["a b c"]),
         ("<pre>\n  <b>a</b>\n  <b>b</b>\n</pre>", ["  a\n  b"]),
         ("<pre><div>  <b>a</b></div>\n<div>    <b>b</b></div></pre>", ["  a\n    b"]),
     ],
