@@ -135,7 +135,7 @@ def _write_attributes(
         use = m.look_up(_ATTRIBUTES, name)
         if use == _LINK:
             size = write(out, size, _PAGE_HREF if stop > start and data[start] == _HASH else _HREF)
-        elif use & wanted and (stop > start or data[at - 1] != m.EQUALS):
+        elif use & wanted and (stop > start or data[stop - 1] != m.EQUALS):
             out[size] = m.SPACE
             write(out, size + 1, data[first:at])
             # A control byte is white space here but not to the parser, which would end the tag elsewhere.

@@ -7,6 +7,7 @@ from pipeline.extraction.parsing.document import parse
 from pipeline.extraction.parsing.limits import parse_cost
 from pipeline.extraction.parsing.slimming import slim
 from pipeline.kernel_checks.plain.extraction import PAGE_PARTS
+from pipeline.kernel_checks.uncompiled import uncompiled
 
 
 def blocks(page):
@@ -129,3 +130,7 @@ def test_a_control_byte_cannot_slip_a_tag_past_the_scan(gap):
 )
 def test_only_indentation_that_shows_nothing_is_left_out(page, expected):
     assert blocks(page) == expected
+
+
+def test_a_page_cut_after_an_opening_quote_is_not_read_past_its_end():
+    assert uncompiled(slim)(b'<p>a<a class="').markup == b"<p>a"
