@@ -31,11 +31,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - name: Fetch torch's CPU build, which pip then prefers to the CUDA build of the same version
-        run: |
-          python3 -m pip download --no-deps --constraint constraints.txt --dest "$RUNNER_TEMP/wheels" \
-            --index-url https://download.pytorch.org/whl/cpu torch
-          echo "PIP_FIND_LINKS=$RUNNER_TEMP/wheels" >> "$GITHUB_ENV"
+      - name: Make room for torch's CUDA build, which is pip's default and also runs on a CPU
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - name: Let bubblewrap make its namespaces
         if: matrix.command == '.ci/run'
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
