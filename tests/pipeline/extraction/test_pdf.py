@@ -208,5 +208,5 @@ def test_one_setting_turns_it_on(crawl, tmp_path):
 
 def test_without_the_extra_the_run_does_not_start(crawl, tmp_path, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"read\.pdf needs pypdfium2.*\[pdf\]"):
+    with pytest.raises(UsageError, match=r"read\.pdf needs pypdfium2.*extra `pdf`"):
         runs.prepare(crawl, tmp_path / "out", set={"read.pdf": True}, only=[], skip=["tokenize"])
