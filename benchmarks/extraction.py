@@ -64,13 +64,12 @@ def compare(path: Path, every: int) -> bool:
     ratio = seconds["trafilatura"] / seconds["crawlmill"]
     met = ratio >= MIN_CPU_RATIO
     print(f"{path.stem}: {len(pages)} pages, CPU ratio {ratio:.1f}")
+    f1 = {} if path.stem == "wcxb_dev" else {name: snippet_f1(texts[name], pages) for name in EXTRACTORS}
     for name in EXTRACTORS:
         line = f"  {name:<12} {1000 * seconds[name] / len(pages):5.1f} ms a page"
-        if path.stem != "wcxb_dev":
-            line += f", snippet F1 {snippet_f1(texts[name], pages):.3f}"
-        print(line, flush=True)
-    if path.stem != "wcxb_dev":
-        met &= snippet_f1(texts["crawlmill"], pages) >= snippet_f1(texts["trafilatura"], pages)
+        print(f"{line}, snippet F1 {f1[name]:.3f}" if f1 else line, flush=True)
+    if f1:
+        met &= f1["crawlmill"] >= f1["trafilatura"]
         print_by_language(texts, pages)
     scores = defaultdict(list)
     for text, page in zip(texts["trafilatura"], pages, strict=True):

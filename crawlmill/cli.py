@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from core.collector import collect_rarely
+from core.console import say
 from core.errors import CrawlmillError, RunError
 from core.extras import require
 from crawlmill import __version__
@@ -64,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run(build_parser().parse_args(arguments))
     except KeyboardInterrupt:
-        print("crawlmill: interrupted. Finished work is kept: repeat the command to resume.", file=sys.stderr)
+        say("crawlmill: interrupted. Finished work is kept: repeat the command to resume.")
         return INTERRUPTED
 
 
@@ -85,7 +86,7 @@ def _run(options: argparse.Namespace) -> int:
     except Exception as error:
         if not (told := _for_the_user(error, getattr(options, "out", None))):
             raise
-        print(f"crawlmill: {told}", file=sys.stderr)
+        say(f"crawlmill: {told}")
         return getattr(told, "exit_code", RunError.exit_code)
     return 0
 

@@ -5,13 +5,13 @@ import ipaddress
 import os
 import signal
 import socket
-import sys
 from collections.abc import Sequence
 
 import uvicorn
 from upath import UPath
 
 from core import storage
+from core.console import say
 from core.errors import UsageError
 from core.object_store import is_s3
 from dashboard.app import create_app
@@ -28,7 +28,7 @@ def serve(folders: Sequence[str], host: str, port: int, other_names: Sequence[st
         raise UsageError(f"--port takes a number from 0 to 65535, not {port}.")
     listener, guard, url = take_port(host, port, other_names, "Choose another --port or --host.")
     print(url, flush=True)
-    print("The dashboard is at this address. Ctrl-C stops it.", file=sys.stderr)
+    say("The dashboard is at this address. Ctrl-C stops it.")
     config = uvicorn.Config(
         create_app(catalog, guard), log_level="warning", ws="none", timeout_graceful_shutdown=5
     )

@@ -1,9 +1,10 @@
 """Tell a person at the command line why the first use after an install is slow."""
 
-import sys
 from contextlib import AbstractContextManager
 
 from numba.core import event
+
+from core.console import say
 
 
 class _Announcer(event.Listener):
@@ -12,7 +13,7 @@ class _Announcer(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.said:
             self.said = True
-            print("Compiling kernels. That takes a minute or two, once for each install.", file=sys.stderr)
+            say("Compiling kernels. That takes a minute or two, once for each install.")
 
     def on_end(self, _: event.Event) -> None:
         pass
